@@ -1,0 +1,36 @@
+"""Contrastive representation learning in JAX and Flax.
+
+Each command is one function here. They load on first use, so that importing jaxcl is instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxcl.config import default_config, load_config, shipped_configs
+    from jaxcl.features import read_features
+    from jaxcl.pipeline import extract, pretrain, probe, run, write_report
+    from jaxcl.runtime.errors import JaxclError
+
+__all__ = [
+    "JaxclError",
+    "default_config",
+    "extract",
+    "load_config",
+    "pretrain",
+    "probe",
+    "read_features",
+    "run",
+    "shipped_configs",
+    "write_report",
+]
+_HOMES = ("runtime.errors", "features", "config", "pipeline")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        modules = (importlib.import_module(f"jaxcl.{home}") for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    if name in ("augment", "losses", "methods", "models"):
+        return importlib.import_module(f"jaxcl.{name}")
+    raise AttributeError(f"module 'jaxcl' has no attribute {name!r}")

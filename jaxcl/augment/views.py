@@ -1,0 +1,104 @@
+"""The recipe for a view, and the random draws that make one."""
+
+import functools
+from typing import Annotated
+
+import chex
+import jax
+import jax.numpy as jnp
+from pydantic import AfterValidator, Field
+
+from jaxcl.augment import colour, geometry
+from jaxcl.runtime.settings import NonNegative, Probability, Range, Settings
+
+_NO_BLUR = 1e-3
+
+
+def _at_most_one(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[1] > 1:
+        raise ValueError("give shares of the picture, up to 1")
+    return bounds
+
+
+class ViewSettings(Settings):
+    crop_area: Annotated[Range, AfterValidator(_at_most_one)] = (0.08, 1.0)
+    crop_ratio: Range = (3 / 4, 4 / 3)
+    flip_probability: Probability = 0.5
+    jitter_probability: Probability = 0.8
+    brightness: NonNegative = 0.4
+    contrast: NonNegative = 0.4
+    saturation: NonNegative = 0.4
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    grey_probability: Probability = 0.2
+    blur_probability: Probability = 0.0
+    blur_sigma: Range = (0.1, 2.0)
+    solarise_probability: Probability = 0.0
+
+
+class ViewPair(Settings):
+    a: ViewSettings = ViewSettings()
+    b: ViewSettings = ViewSettings()
+
+
+def row_keys(seed: chex.Numeric, step: chex.Numeric, places: jax.Array) -> jax.Array:
+    """Gives a key for each place in the global batch, whichever device holds it."""
+    key = jax.random.fold_in(jax.random.key(seed), step)
+    return jax.vmap(functools.partial(jax.random.fold_in, key))(places)
+
+
+def make_views(
+    images: jax.Array,
+    keys: jax.Array,
+    settings: ViewSettings,
+    size: int,
+    aspects: jax.Array | None = None,
+) -> jax.Array:
+    """Makes one random view of each image.
+
+    Args:
+      images: uint8 (N, H, W, 3).
+      keys: (N,) one random key an image.
+      settings: the recipe.
+      size: the side of a view.
+      aspects: (N,) each picture's true width over its height, if `images` are squashed.
+
+    Returns:
+      float32 (N, size, size, 3) in [0, 1].
+    """
+    chex.assert_shape(images, (len(keys), None, None, 3))
+    chex.assert_type(images, jnp.uint8)
+    if aspects is None:
+        aspects = jnp.full(len(images), images.shape[2] / images.shape[1])
+    view = functools.partial(_make_view, settings=settings, size=size)
+    return jax.vmap(view)(images, keys, aspects)
+
+
+def _make_view(
+    image: jax.Array, key: jax.Array, aspect: jax.Array, settings: ViewSettings, size: int
+) -> jax.Array:
+    draws = jax.random.uniform(key, (16 + 2 * geometry.CROP_ATTEMPTS,))
+    coins, amounts, times, sigma, crop = jnp.split(draws, [5, 9, 13, 14])
+    flip, jitter, grey, blur, solarise = coins
+
+    box = geometry.draw_crop(crop, aspect, settings.crop_area, settings.crop_ratio)
+    view = image.transpose(2, 0, 1).astype(jnp.float32) / 255
+    view = geometry.resized_crop(view, box, flip < settings.flip_probability, size)
+    if settings.jitter_probability:
+        amounts = _jitter_amounts(amounts, jitter < settings.jitter_probability, settings)
+        view = colour.jitter(view, amounts, times)
+    if settings.grey_probability:
+        view = jnp.where(grey < settings.grey_probability, colour.grey(view), view)
+    if settings.blur_probability:
+        low, high = settings.blur_sigma
+        sigma = jnp.where(blur < settings.blur_probability, low + (high - low) * sigma[0], _NO_BLUR)
+        view = geometry.gaussian_blur(view, sigma)
+    if settings.solarise_probability:
+        view = jnp.where(solarise < settings.solarise_probability, colour.solarise(view), view)
+    return view.transpose(1, 2, 0)
+
+
+def _jitter_amounts(uniform: jax.Array, applies: jax.Array, settings: ViewSettings) -> jax.Array:
+    neutral = jnp.array([1.0, 1.0, 1.0, 0.0])
+    reach = jnp.array([settings.brightness, settings.contrast, settings.saturation, settings.hue])
+    low = jnp.maximum(neutral - reach, jnp.array([0.0, 0.0, 0.0, -0.5]))
+    return jnp.where(applies, low + (neutral + reach - low) * uniform, neutral)

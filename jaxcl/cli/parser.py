@@ -1,0 +1,69 @@
+"""The commands and their options. Nothing heavy is imported, so help is instant."""
+
+import argparse
+from collections.abc import Callable, Sequence
+
+from jaxcl.cli import commands
+from jaxcl.runtime.errors import JaxclError
+
+_OVERRIDE = "--config."
+_CONFIG_HELP = "a shipped config's name, or a file with get_config()"
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    overrides, rest = {}, []
+    for argument in arguments:
+        key, has_value, value = argument.removeprefix(_OVERRIDE).partition("=")
+        if not argument.startswith(_OVERRIDE):
+            rest.append(argument)
+        elif has_value:
+            overrides[key] = value
+        else:
+            raise JaxclError(f"{argument} has no value: write {argument}=VALUE")
+    options = _make_parser().parse_args(rest)
+    if overrides and not options.takes_overrides:
+        raise JaxclError(f"this command takes no {_OVERRIDE}KEY=VALUE")
+    options.overrides = overrides
+    return options
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jaxcl", description="Contrastive representation learning in JAX and Flax."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(
+        command: Callable[[argparse.Namespace], None], text: str, sets: str | None = "any setting"
+    ) -> argparse.ArgumentParser:
+        epilog = sets and f"{_OVERRIDE}KEY=VALUE changes {sets}."
+        added = subparsers.add_parser(command.__name__, help=text, description=text, epilog=epilog)
+        added.set_defaults(command=command, takes_overrides=sets is not None)
+        return added
+
+    for training in (
+        add(commands.run, "pretrain, extract, probe and report; the same command resumes"),
+        add(commands.pretrain, "train an encoder; the same command resumes"),
+    ):
+        training.add_argument("config", metavar="CONFIG", help=_CONFIG_HELP)
+        training.add_argument("--workdir", metavar="DIR", help="default: runs/CONFIG")
+
+    extract = add(
+        commands.extract,
+        "write a checkpoint's features from before and after the head",
+        "a setting under data, features or devices",
+    )
+    extract.add_argument("folder", metavar="DIR", help="a run")
+    extract.add_argument("--step", type=int, metavar="N", help="default: the newest checkpoint")
+    extract.add_argument("--data", metavar="SOURCE", help="default: the data pretrained on")
+    extract.add_argument("--out", metavar="FEATURES", help="default: a folder in DIR")
+
+    for reading in (
+        add(commands.probe, "score each layer's features", "a setting under probe"),
+        add(commands.report, "write report.html", None),
+    ):
+        reading.add_argument("folder", metavar="DIR_OR_FEATURES", help="a run or a feature folder")
+
+    configs = add(commands.configs, "list the shipped configs, or show every setting of one")
+    configs.add_argument("config", metavar="CONFIG", nargs="?", help=_CONFIG_HELP)
+    return parser

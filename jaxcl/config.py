@@ -1,0 +1,164 @@
+"""From a config file and overrides to a checked `Experiment`."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+from ml_collections import ConfigDict
+
+from jaxcl.augment import ViewSettings
+from jaxcl.data.load import is_path
+from jaxcl.methods import METHODS, Method
+from jaxcl.models import ENCODERS
+from jaxcl.runtime.dotted import flatten, nest
+from jaxcl.runtime.errors import JaxclError, listing, suggestion, unknown
+from jaxcl.runtime.files import PathLike, as_path, read_json
+from jaxcl.runtime.parts import find_part, import_file
+from jaxcl.runtime.settings import Settings
+from jaxcl.train.experiment import Experiment
+
+ConfigLike = PathLike | ConfigDict | Mapping[str, Any] | Experiment
+Overrides = Mapping[str, Any]
+Section = TypeVar("Section", bound=Settings)
+_SHIPPED = "jaxcl.configs"
+_PARTS = ("method.name", "model.encoder", "data.source")
+
+
+def default_config() -> ConfigDict:
+    """Gives every setting at its default, for a config file to change.
+
+    A key under `views` applies to both views, unless `views.a` or `views.b` sets it.
+    """
+    tree = Experiment().as_json()
+    tree["views"] = tree["views"]["a"] | {"a": {}, "b": {}}
+    tree["method"] = {"name": tree["method"]["name"]}  # Its other keys depend on the name.
+    return ConfigDict(tree, type_safe=False)
+
+
+def shipped_configs() -> dict[str, str]:
+    """Gives the name and the first line of each config that comes with jaxcl."""
+    modules = pkgutil.iter_modules(importlib.import_module(_SHIPPED).__path__)
+    names = sorted(module.name for module in modules if not module.name.startswith("_"))
+    docs = {name: importlib.import_module(f"{_SHIPPED}.{name}").__doc__ or "" for name in names}
+    return {name: doc.partition("\n")[0] for name, doc in docs.items()}
+
+
+def load_config(config: ConfigLike, overrides: Overrides | None = None) -> Experiment:
+    """Reads and checks a config.
+
+    Args:
+      config: a shipped name, a Python file with `get_config()`, a run's config.json, or a config.
+      overrides: new values by dotted key. Text is read as the setting's type.
+    """
+    tree, folder = read_tree(config)
+    settings = _for_each_view(flatten(tree))
+    changes = _for_each_view({k: _none_or(v) for k, v in (overrides or {}).items()})
+    settings, changes = _anchor_parts(settings, folder), _anchor_parts(changes, Path.cwd())
+    name = changes.get("method.name", settings.get("method.name", "simclr"))
+    method = _method_class(name)
+    if name != settings.get("method.name", name):  # Drop what only the file's method takes.
+        foreign = _method_class(settings["method.name"]).model_fields.keys() - method.model_fields
+        settings = {k: v for k, v in settings.items() if k not in {f"method.{f}" for f in foreign}}
+    if "train.epochs" in changes:  # Or the file's own steps would silently win.
+        settings.pop("train.steps", None)
+
+    settings |= changes | {"method.name": name}
+    _check_keys(settings, method)
+    tree = nest(settings)
+    tree["method"] = validate(method, tree["method"], "method")
+    experiment = validate(Experiment, tree)
+    find_part("model.encoder", experiment.model.encoder, ENCODERS)
+    return experiment
+
+
+def only_sections(overrides: Overrides | None, *sections: str) -> dict[str, Any]:
+    """Refuses overrides that a later stage would ignore."""
+    for key in overrides or {}:
+        if key.partition(".")[0] not in sections:
+            raise JaxclError(f"{key} cannot change at this stage: only {listing(sections)} can")
+    return dict(overrides or {})
+
+
+def with_absolute_paths(experiment: Experiment) -> Experiment:
+    """Lets later stages find the data from any working folder."""
+    data = experiment.data
+    names = ["tfds_dir", "cache_dir", "index_dir", *["source"] * is_path(data.source)]
+    paths = {name: str(as_path(path)) for name in names if (path := getattr(data, name))}
+    return experiment.replace(data=data.replace(**paths))
+
+
+def read_tree(config: ConfigLike) -> tuple[dict[str, Any], Path]:
+    """Gives the config as plain values, and the folder in which its own files are looked for."""
+    if isinstance(config, Experiment):
+        return config.as_json(), Path.cwd()
+    if isinstance(config, ConfigDict | Mapping):
+        return (config.to_dict() if isinstance(config, ConfigDict) else dict(config)), Path.cwd()
+    path = Path(config)
+    if path.suffix not in (".py", ".json"):
+        if str(config) not in (shipped := shipped_configs()):
+            raise unknown("config", str(config), shipped)
+        return read_tree(importlib.import_module(f"{_SHIPPED}.{config}").get_config())
+    if not as_path(config).is_file():
+        raise JaxclError(
+            f"there is no config file {config}; `jaxcl configs` lists the shipped ones"
+        )
+    if path.suffix == ".json":
+        return read_json(as_path(config)), path.parent
+    module = import_file(Path(as_path(config)))
+    tree = module.get_config() if hasattr(module, "get_config") else None
+    if not isinstance(tree, ConfigDict | Mapping):
+        raise JaxclError(f"{config} must define get_config(), which returns the config")
+    return read_tree(tree)[0], path.parent
+
+
+def validate(kind: type[Section], values: Mapping[str, Any], *section: str) -> Section:
+    try:
+        return kind.model_validate(values)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join([*section, *(str(part) for part in fault["loc"] if "[" not in str(part))])
+        advice = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if fault["type"] == "missing":
+            raise JaxclError(f"{key} needs a value") from None
+        raise JaxclError(f"{key} cannot be {fault['input']!r}: {advice}") from None
+
+
+def _none_or(value: Any) -> Any:
+    return None if isinstance(value, str) and value in ("None", "null") else value
+
+
+def _for_each_view(settings: Mapping[str, Any]) -> dict[str, Any]:
+    shared = {f"views.{name}": name for name in ViewSettings.model_fields}
+    both = {f"views.{v}.{shared[k]}": settings[k] for k in settings if k in shared for v in "ab"}
+    return both | {key: value for key, value in settings.items() if key not in shared}
+
+
+def _anchor_parts(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Makes the file of each `file.py:name` absolute, looking in `folder` first."""
+    anchored = dict(settings)
+    for key in _PARTS:
+        file, _, name = str(settings.get(key)).rpartition(":")
+        if file.endswith(".py"):
+            anchored[key] = f"{as_path(folder / file if (folder / file).exists() else file)}:{name}"
+    return anchored
+
+
+def _method_class(name: Any) -> type[Method]:
+    method = find_part("method.name", str(name), METHODS)
+    if not (isinstance(method, type) and issubclass(method, Method)):
+        raise JaxclError(f"method.name {name!r} must name a subclass of jaxcl.methods.Method")
+    return method
+
+
+def _check_keys(settings: Mapping[str, Any], method: type[Method]) -> None:
+    known = [key for key in flatten(Experiment().as_json()) if not key.startswith("method.")]
+    known += [f"method.{name}" for name in method.model_fields]
+    for key in settings.keys() - known:
+        section, _, name = key.rpartition(".")
+        moved = [other for other in known if other.rpartition(".")[2] == name]
+        near = [other for other in known if other.startswith((f"{section}.", f"{key}."))]
+        advice = f"did you mean {moved[0]!r}?" if moved else suggestion(key, near or known)
+        raise JaxclError(f"unknown config key {key!r}: {advice}")

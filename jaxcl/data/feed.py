@@ -1,0 +1,61 @@
+"""Brings training examples to the devices: all at once if they fit, else batch by batch."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxcl.data.dataset import Split
+from jaxcl.data.order import Order
+from jaxcl.data.pixels import Pixels, prefetch
+from jaxcl.data.settings import DataSettings
+from jaxcl.runtime import devices
+
+_RESIDENT_SHARE = 0.25  # Of a device's memory.
+
+# `image` is uint8 (N, H, W, 3), `aspect` the picture's true width over its height, `label` int32.
+Examples = dict[str, jax.Array]
+
+
+class Resident(NamedTuple):
+    """The whole training set, on every device."""
+
+    examples: Examples
+
+
+class Streamed(NamedTuple):
+    """Only the examples of the steps at hand, each on the device that needs it."""
+
+    examples: Examples
+
+
+class Feed:
+    def __init__(self, split: Split, label: str, settings: DataSettings, mesh: Mesh) -> None:
+        self._pixels = Pixels.for_training(split, settings)
+        self._aspects = (split.sizes[:, 1] / split.sizes[:, 0]).astype(np.float32)
+        self._labels = split.columns[label]
+        self._mesh = mesh
+        fits = self._pixels.nbytes <= _RESIDENT_SHARE * devices.memory_bytes(mesh)
+        self.is_resident = settings.placement == "device" or (settings.placement == "auto" and fits)
+
+    def examples(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        image = self._pixels[rows]
+        return {"image": image, "aspect": self._aspects[rows], "label": self._labels[rows]}
+
+    def dispatches(
+        self, order: Order, steps: range
+    ) -> Iterator[tuple[Resident | Streamed, jax.Array]]:
+        """Yields the data and the row indices for each run of `steps.step` steps."""
+
+        def stream(step: int) -> tuple[Streamed, jax.Array]:
+            rows = order.batches(step, steps.step)
+            return devices.shard((Streamed(self.examples(rows)), rows), self._mesh, axis=1)
+
+        if not self.is_resident:
+            yield from prefetch(stream, steps)
+            return
+        data = devices.replicate(Resident(self.examples(np.arange(len(self._labels)))), self._mesh)
+        for step in steps:
+            yield data, devices.shard(order.batches(step, steps.step), self._mesh, axis=1)

@@ -1,0 +1,70 @@
+"""Numbers the values of a label or group column, once for all splits."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from jaxcl.runtime.errors import JaxclError
+
+MISSING = -1
+_MISSING_TEXT = {"", "-1", "nan", "n/a", "#n/a", "null"}
+# Files of these names in a feature folder hold something else.
+_RESERVED = re.compile(r"id|pre|post|head\d+|pixels|untrained|for_validation|previews")
+
+
+def clean_text(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def column_name(header: str) -> str:
+    """Turns a header into a name that is safe for a file."""
+    name = re.sub(r"\W+", "_", clean_text(header).lower()).strip("_")
+    return f"{name}_column" if _RESERVED.fullmatch(name) else name
+
+
+def number_column(
+    column: str, splits: Mapping[str, np.ndarray], names: Sequence[str] | None = None
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Gives each split's class indices, and the class names.
+
+    Values may be integers, whole floats, text or one-hot rows. With `names`, integers index them.
+    """
+    flat = {split: _flatten(column, values) for split, values in splits.items()}
+    if names is not None and all(values.dtype.kind in "iu" for values in flat.values()):
+        highest = max(int(values.max(initial=MISSING)) for values in flat.values())
+        if highest >= len(names):
+            raise JaxclError(f"column {column!r} holds {highest}, but has {len(names)} class names")
+        numbered = {s: np.maximum(v.astype(np.int32), MISSING) for s, v in flat.items()}
+        return numbered, list(names)
+    distinct = {split: np.unique(values, return_inverse=True) for split, values in flat.items()}
+    texts = {split: [_as_text(value) for value in found[0]] for split, found in distinct.items()}
+    classes = sorted({text for found in texts.values() for text in found if text}, key=_natural)
+    index = {name: code for code, name in enumerate(classes)} | {"": MISSING}
+    codes = {split: np.array([index[t] for t in found], np.int32) for split, found in texts.items()}
+    return {split: codes[split][distinct[split][1]] for split in flat}, classes
+
+
+def _flatten(column: str, values: np.ndarray) -> np.ndarray:
+    if values.ndim == 1:
+        return values
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(1) <= 1).all():
+        return np.where(values.any(1), values.argmax(1), MISSING)
+    raise JaxclError(
+        f"column {column!r} has shape {values.shape}: give one value, or a one-hot row, an example"
+    )
+
+
+def _as_text(value: np.generic) -> str:
+    """Spells 3, 3.0 and "3" alike, and a missing value as nothing."""
+    text = clean_text(value.decode() if isinstance(value, bytes) else str(value))
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    return "" if text.lower() in _MISSING_TEXT else text
+
+
+def _natural(name: str) -> tuple[bool, int, str]:
+    is_number = re.fullmatch(r"-?\d+", name) is not None
+    return not is_number, int(name) if is_number else 0, name

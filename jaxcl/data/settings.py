@@ -1,0 +1,55 @@
+"""The `data` section of a config."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from etils import epath
+
+from jaxcl.runtime.files import as_path, cache_home
+from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Seed, Settings, Share
+
+
+class DataSettings(Settings):
+    # These say where the data is and how to read it. What they yield is identified by its content.
+    source: Annotated[str, INCIDENTAL] = "digits_on_photos"
+    tfds_dir: Annotated[str | None, INCIDENTAL] = None
+    image_key: Annotated[str | None, INCIDENTAL] = None
+    train_split: Annotated[str | None, INCIDENTAL] = None
+    validation_split: Annotated[str | None, INCIDENTAL] = None
+    test_split: Annotated[str | None, INCIDENTAL] = None
+    folders_are_classes: Annotated[bool, INCIDENTAL] = True
+    skip_broken: Annotated[bool, INCIDENTAL] = False
+
+    label: str | None = None
+    classes: Items[str] = ()
+    holdout_share: Share = 0.2
+    validation_share: Share = 0.1
+    split_seed: Seed = 0
+    image_size: Count = 32
+    stored_size: Count | None = None
+
+    placement: Annotated[Literal["auto", "device", "stream"], INCIDENTAL] = "auto"
+    workers: Annotated[Count | None, INCIDENTAL] = None
+    cache_dir: Annotated[str | None, INCIDENTAL] = None
+    cache_gib: Annotated[NonNegative, INCIDENTAL] = 50
+    index_dir: Annotated[str | None, INCIDENTAL] = None
+
+    def for_source(self, source: str) -> "DataSettings":
+        """Keeps the preprocessing and this machine's folders, and nothing about the old source."""
+        kept = ("image_size", "tfds_dir", "workers", "cache_dir", "cache_gib", "index_dir")
+        return DataSettings(source=source, **{name: getattr(self, name) for name in kept})
+
+    def named_splits(self) -> dict[str, str]:
+        """Maps our name for a split to the source's, where the user gave one."""
+        names = {
+            "train": self.train_split,
+            "validation": self.validation_split,
+            "test": self.test_split,
+        }
+        return {ours: theirs for ours, theirs in names.items() if theirs is not None}
+
+    def cache_folder(self) -> Path:
+        return Path(as_path(self.cache_dir)) if self.cache_dir else cache_home() / "images"
+
+    def index_folder(self) -> epath.Path:
+        return as_path(self.index_dir or cache_home() / "index")

@@ -1,0 +1,74 @@
+"""Which rows fit a probe, which tune it, and which score it."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from jaxcl.runtime.errors import JaxclError, unknown
+
+_SPELLINGS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "val", "valid", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+def usual_role(name: str) -> str | None:
+    return next((ours for ours, usual in _SPELLINGS.items() if name.lower() in usual), None)
+
+
+def match_splits(found: Iterable[str], named: Mapping[str, str]) -> dict[str, str]:
+    """Maps our name for a split to the source's: the one that the user named, else a usual one."""
+    found = list(found)
+    for name in named.values():
+        if name not in found:
+            raise unknown("split", name, found)
+    matched = {}
+    for ours in _SPELLINGS:
+        usual = [n for n in found if usual_role(n) == ours and n not in named.values()]
+        if ours in named:
+            matched[ours] = named[ours]
+        elif len(usual) > 1:
+            raise JaxclError(f"both {usual[0]!r} and {usual[1]!r} exist: set data.{ours}_split")
+        elif usual:
+            matched[ours] = usual[0]
+    if matched and "train" not in matched:
+        raise JaxclError(f"found the splits {found} but no 'train': set data.train_split")
+    return matched
+
+
+def is_labelled(labels: np.ndarray) -> bool:
+    """Tells whether there are two classes to tell apart."""
+    return len(np.unique(labels[labels >= 0])) > 1
+
+
+def evaluation_split(labels: Mapping[str, np.ndarray]) -> str | None:
+    """Picks `test` if it has labels, else `validation`, else a hold-out that was made before."""
+    choices = ("test", "validation", "holdout")
+    return next((s for s in choices if s in labels and (labels[s] >= 0).any()), None)
+
+
+def has_own_validation(labels: Mapping[str, np.ndarray], evaluation: str | None) -> bool:
+    """Tells whether the source has a labelled `validation` that is not needed for scoring."""
+    spare = evaluation != "validation" and "validation" in labels
+    return spare and bool((labels["validation"] >= 0).any())
+
+
+def hold_out(labels: np.ndarray, digests: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Marks about `share` of each class. Rows with equal digests stay on one side.
+
+    Every class keeps at least one row unmarked, and has one marked if it has two to give.
+    """
+    _, first_rows, group_of_row = np.unique(digests, return_index=True, return_inverse=True)
+    group_labels = np.full(len(first_rows), -1)
+    np.maximum.at(group_labels, group_of_row, labels)
+    shuffled = np.argsort(first_rows)[np.random.default_rng(seed).permutation(len(first_rows))]
+    by_class = shuffled[np.argsort(group_labels[shuffled], kind="stable")]
+    classes, starts, counts = np.unique(
+        group_labels[by_class], return_index=True, return_counts=True
+    )
+    quotas = np.where(classes >= 0, np.clip(np.round(share * counts), 1, counts - 1), 0)
+    rank_in_class = np.arange(len(by_class)) - np.repeat(starts, counts)
+    marked = np.zeros(len(by_class), bool)
+    marked[by_class] = rank_in_class < np.repeat(quotas, counts)
+    return marked[group_of_row]

@@ -1,0 +1,107 @@
+"""Images listed in a metadata table, with any number of label and group columns."""
+
+import collections
+import posixpath
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from etils import epath
+
+from jaxcl.data.dataset import Source
+from jaxcl.data.folders import subfolders
+from jaxcl.data.image_files import FileList, read_files
+from jaxcl.data.labels import column_name
+from jaxcl.data.settings import DataSettings
+from jaxcl.data.splits import match_splits, usual_role
+from jaxcl.data.table_file import read_table
+from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.runtime.messages import say
+
+_SUFFIXES = (".csv", ".tsv")
+_TABLE_NAMES = ("metadata", "labels")
+_PATH_COLUMNS = (
+    *("path", "file_path", "filepath", "image_path"),
+    *("file_name", "filename", "img_filename", "file", "image"),
+)
+
+
+class Tables(NamedTuple):
+    root: epath.Path
+    files: Mapping[str | None, epath.Path]  # By split; under None, one table for all splits.
+
+
+def find_tables(path: epath.Path, settings: DataSettings) -> Tables | None:
+    if not path.is_dir():
+        return Tables(path.parent, {None: path}) if path.suffix.lower() in _SUFFIXES else None
+    if table := _metadata_in(path):
+        return Tables(path, {None: table})
+    by_name = {file.stem: file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES}
+    named = settings.named_splits().values()
+    for folder in subfolders(path):
+        if (folder in named or usual_role(folder)) and (table := _metadata_in(path / folder)):
+            by_name.setdefault(folder, table)
+    if not any(name == settings.train_split or usual_role(name) == "train" for name in by_name):
+        return None
+    matched = match_splits(by_name, settings.named_splits())
+    return Tables(path, {ours: by_name[theirs] for ours, theirs in matched.items()})
+
+
+def _metadata_in(folder: epath.Path) -> epath.Path | None:
+    names = [name + suffix for name in _TABLE_NAMES for suffix in _SUFFIXES]
+    found = {file.name.lower(): file for file in folder.iterdir() if file.name.lower() in names}
+    return next((found[name] for name in names if name in found), None)
+
+
+def read(tables: Tables, settings: DataSettings) -> Source:
+    lists: dict[str, FileList] = {}
+    for split, file in tables.files.items():
+        paths, columns = _read_one(file, tables.root, settings)
+        given = columns.pop("split", None)
+        members = {split: slice(None)} if split else _split_rows(file, paths, given, settings)
+        for name, rows in members.items():
+            lists[name] = FileList(paths[rows].tolist(), {c: v[rows] for c, v in columns.items()})
+    counts = collections.Counter(path for files in lists.values() for path in files.paths)
+    if repeated := [path for path, count in counts.items() if count > 1]:
+        raise JaxclError(f"the table lists these more than once: {listing(repeated)}")
+    return read_files(tables.root, lists, settings)
+
+
+def _read_one(
+    file: epath.Path, root: epath.Path, settings: DataSettings
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    keys = [column_name(settings.image_key)] if settings.image_key else _PATH_COLUMNS
+    columns = read_table(file, keys, "set data.image_key to the column of image paths")
+    paths = columns.pop(next(key for key in keys if key in columns))
+    if blank := int((paths == "").sum()):
+        raise JaxclError(f"{file} has {blank} rows with no image path")
+    paths = [path.replace("\\", "/") for path in paths.tolist()]
+    # Paths start at the table's folder, at the source's, or in a folder named like the table.
+    own = "/".join(file.parent.parts[len(root.parts) :])
+    starts = (own, "", file.stem, "images")
+    start = next((s for s in starts if any((root / s / p).exists() for p in paths[:20])), own)
+    return np.array([posixpath.normpath(posixpath.join(start, path)) for path in paths]), columns
+
+
+def _split_rows(
+    file: epath.Path, paths: np.ndarray, given: np.ndarray | None, settings: DataSettings
+) -> Mapping[str, np.ndarray | slice]:
+    """Splits by the `split` column, else by each path's first folder, else not at all."""
+    named = settings.named_splits()
+    if given is None:
+        values = np.char.partition(paths, "/")[:, 0]
+    else:
+        values, named = np.char.lower(given), {k: v.lower() for k, v in named.items()}
+    found = np.unique(values).tolist()
+    matched = match_splits(found, named)
+    if not matched and given is None:
+        return {"train": slice(None)}
+    if not matched:
+        raise JaxclError(
+            f"the split column of {file} holds {listing(found)}: "
+            "set data.train_split and data.test_split"
+        )
+    if others := [name for name in found if name not in matched.values()]:
+        count = np.isin(values, others).sum()
+        say(f"Ignoring {count} rows of {file.name} in other splits: {listing(map(repr, others))}")
+    return {ours: values == theirs for ours, theirs in matched.items()}

@@ -1,0 +1,90 @@
+"""One compiled step from images to the features of every layer."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxcl.data.pixels import Pixels, prefetch
+from jaxcl.methods import Outputs, Weights
+from jaxcl.methods.learner import Learner
+from jaxcl.models import Layers
+from jaxcl.runtime import devices
+from jaxcl.runtime.precision import Precision
+
+BASELINES = ("untrained", "pixels")
+_PIXEL_SIDE = 32
+
+
+class Embedder:
+    """Embeds with `weights`. Given `untrained` weights too, it can also give both baselines."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        weights: Weights,
+        mesh: Mesh,
+        precision: Precision,
+        untrained: Weights | None = None,
+    ) -> None:
+        self._mesh, self._size = mesh, learner.image_size
+        arguments = devices.replicate((learner, weights, untrained), mesh)
+        self._step = functools.partial(_embed, *arguments, precision=precision)
+
+    def widths(self) -> dict[str, int]:
+        """Gives the width of each layer on offer, in the network's order."""
+        images = jax.ShapeDtypeStruct((1, self._size, self._size, 3), jnp.uint8)
+        shapes = jax.eval_shape(functools.partial(self._step, layers=None), images)
+        return {name: shapes[name].shape[1] for name in sorted(shapes, key=layer_order)}
+
+    def batches(
+        self, pixels: Pixels, batch_size: int, layers: tuple[str, ...]
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """Yields float32 features of every example once, in order."""
+        count = len(pixels.split)
+        batch_size = math.ceil(batch_size / self._mesh.size) * self._mesh.size
+
+        def load(start: int) -> jax.Array:
+            images = pixels[np.arange(start, min(start + batch_size, count))]
+            padding = [(0, batch_size - len(images))] + [(0, 0)] * 3
+            return devices.shard(np.pad(images, padding), self._mesh)
+
+        starts = range(0, count, batch_size)
+        running = (self._step(images, layers=layers) for images in prefetch(load, starts))
+        upcoming = next(running, {})
+        for start in starts:  # The next batch runs while this one is fetched and written.
+            outputs, upcoming = upcoming, next(running, {})
+            yield {name: np.asarray(output)[: count - start] for name, output in outputs.items()}
+
+
+def layer_order(name: str) -> tuple[int, int, str]:
+    """Sorts layers from the encoder outward, with the baselines last."""
+    return {"pre": 0, "post": 2, "untrained": 3, "pixels": 4}.get(name, 1), len(name), name
+
+
+@functools.partial(jax.jit, static_argnames=("precision", "layers"))
+def _embed(
+    learner: Learner,
+    weights: Weights,
+    untrained: Weights | None,
+    images: jax.Array,
+    *,
+    precision: Precision,
+    layers: tuple[str, ...] | None,
+) -> Outputs:
+    images = images.astype(jnp.float32) / 255
+
+    def run(weights: Weights) -> Outputs:
+        network, variables = learner.method.embed(learner.network(Layers(precision)), weights)
+        return dict(network.apply(variables, images))
+
+    outputs = run(weights)
+    if untrained is not None:
+        side = min(images.shape[1], _PIXEL_SIDE)
+        small = jax.image.resize(images, (len(images), side, side, 3), "linear")
+        outputs |= {"untrained": run(untrained)["pre"], "pixels": small.reshape(len(images), -1)}
+    return {name: outputs[name] for name in layers or outputs}

@@ -1,0 +1,9 @@
+"""The `features` section of a config."""
+
+from jaxcl.runtime.settings import Count, Settings
+
+
+class FeatureSettings(Settings):
+    batch_size: Count = 256
+    head_layers: bool = False
+    baselines: bool = False

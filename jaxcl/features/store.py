@@ -1,0 +1,138 @@
+"""Reads a feature folder, `SPLIT/NAME.npy`, whoever wrote it."""
+
+import dataclasses
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from jaxcl.data.folders import is_clutter, subfolders
+from jaxcl.data.labels import MISSING, number_column
+from jaxcl.data.splits import match_splits
+from jaxcl.features.embedder import layer_order
+from jaxcl.runtime import formats
+from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.runtime.files import PathLike, as_path, is_remote, read_json
+
+META = "meta.json"
+UNFINISHED = "unfinished"  # A file that stands in the folder while jaxcl writes to it.
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureSplit:
+    layers: Mapping[str, np.ndarray]  # Each (N, width), mapped from disk.
+    columns: Mapping[str, np.ndarray]  # Each (N,) class indices, or -1.
+    ids: np.ndarray | None = None
+    for_validation: np.ndarray | None = None
+    previews: np.ndarray | None = None  # Small pictures of the rows that `spread_rows` names.
+
+    def __len__(self) -> int:
+        return len(next(iter(self.layers.values())))
+
+
+@dataclasses.dataclass(frozen=True)
+class Features:
+    splits: Mapping[str, FeatureSplit]
+    class_names: Mapping[str, list[str]]
+    meta: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def layers(self) -> list[str]:
+        return sorted(self.splits["train"].layers, key=layer_order)
+
+
+def spread_rows(count: int, most: int) -> np.ndarray:
+    """Picks up to `most` of `count` rows, evenly spaced."""
+    most = min(count, most)
+    return np.arange(most) * count // max(most, 1)
+
+
+def read_meta(folder: epath.Path) -> dict[str, Any] | None:
+    if not (folder / META).exists():
+        return None
+    meta = read_json(folder / META)
+    formats.check_version("features", meta, folder / META)
+    return meta
+
+
+def read_features(path: PathLike) -> Features:
+    """Opens a feature folder. In each split, matrices are layers and vectors are columns."""
+    folder = as_path(path)
+    if not folder.is_dir():
+        raise JaxclError(f"{folder} is not a folder")
+    if (folder / UNFINISHED).exists():
+        raise JaxclError(f"extraction into {folder} did not finish: run it again")
+    meta = read_meta(folder) or {}
+    names = meta.get("splits") and {name: name for name in meta["splits"]}
+    names = names or match_splits(subfolders(folder), {})
+    if not names:
+        raise JaxclError(f"{folder} is neither a run nor a feature folder: it has no train/pre.npy")
+    arrays = {ours: _read_split(folder / theirs) for ours, theirs in names.items()}
+    extras = {
+        split: [found.pop(name, None) for name in ("id", "for_validation", "previews")]
+        for split, found in arrays.items()
+    }
+    layers = {split: _take_layers(found, folder / names[split]) for split, found in arrays.items()}
+    _check_widths(layers, folder)
+
+    counts = {split: len(next(iter(found.values()))) for split, found in layers.items()}
+    given = meta.get("class_names", {})
+    columns, class_names = {}, {}
+    for column in sorted({name for found in arrays.values() for name in found}):
+        values = {s: arrays[s].get(column, np.full(counts[s], MISSING)) for s in arrays}
+        known = given.get(column) if isinstance(given, dict) else given
+        columns[column], class_names[column] = number_column(column, values, known)
+    splits = {
+        split: FeatureSplit(layers[split], {c: columns[c][split] for c in columns}, *extras[split])
+        for split in arrays
+    }
+    return Features(splits, class_names, meta)
+
+
+def read_npy(path: epath.Path) -> np.ndarray:
+    try:
+        if is_remote(path):
+            return np.load(io.BytesIO(path.read_bytes()))
+        return np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise JaxclError(f"cannot read {path} as an array of numbers or text: {error}") from error
+
+
+def _read_split(folder: epath.Path) -> dict[str, np.ndarray]:
+    files = [file for file in sorted(folder.glob("*.npy")) if not is_clutter(file.name)]
+    arrays = {file.stem: read_npy(file) for file in files}
+    arrays = {name: array for name, array in arrays.items() if array.ndim}
+    lengths = {name: len(array) for name, array in arrays.items() if name != "previews"}
+    if len(set(lengths.values())) > 1:
+        found = listing(f"{name}.npy {length}" for name, length in lengths.items())
+        raise JaxclError(f"the arrays in {folder} differ in length: {found}")
+    return arrays
+
+
+def _take_layers(arrays: dict[str, np.ndarray], folder: epath.Path) -> dict[str, np.ndarray]:
+    def is_layer(name: str, array: np.ndarray) -> bool:
+        is_wide = array.ndim > 1 and (array.shape[1] > 1 or array.dtype.kind == "f")
+        return is_wide and name != "label"
+
+    layers = {name: arrays.pop(name) for name in list(arrays) if is_layer(name, arrays[name])}
+    if not layers:
+        raise JaxclError(f"{folder} holds no features: expected pre.npy, (examples, width)")
+    for name, layer in layers.items():
+        if layer.ndim != 2 or layer.dtype.kind not in "fiub" or not layer.size:
+            raise JaxclError(
+                f"{folder / name}.npy is {layer.dtype} {layer.shape}: "
+                "features must be numbers, (examples, width)"
+            )
+    return layers
+
+
+def _check_widths(layers: Mapping[str, Mapping[str, np.ndarray]], folder: epath.Path) -> None:
+    widths = {s: {name: x.shape[1] for name, x in found.items()} for s, found in layers.items()}
+    for split, found in widths.items():
+        if found != widths["train"]:
+            raise JaxclError(
+                f"in {folder}, train has the layers and widths {widths['train']}, "
+                f"but {split} has {found}"
+            )

@@ -1,0 +1,12 @@
+"""Pure functions of embeddings.
+
+Given `axis_name`, inside `jax.pmap` or `jax.shard_map`, each returns the loss of the global batch
+on every device. Differentiate it there and average the gradients with `jax.lax.pmean`.
+"""
+
+from jaxcl.losses.batch import unit_length
+from jaxcl.losses.classification import cross_entropy
+from jaxcl.losses.contrastive import nt_xent, nt_xent_per_example, supcon
+from jaxcl.losses.spectral import spectral
+
+__all__ = ["cross_entropy", "nt_xent", "nt_xent_per_example", "spectral", "supcon", "unit_length"]

@@ -1,0 +1,94 @@
+"""Losses that pick the positives out of all other views in the batch."""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcl.losses import batch
+
+# More similarities than this (64 MiB) are made a block of rows at a time, and again for gradients.
+MAX_SIMILARITIES = 2**24
+
+
+def nt_xent(
+    z1: jax.Array, z2: jax.Array, *, temperature: chex.Numeric, axis_name: str | None = None
+) -> jax.Array:
+    """Computes SimCLR's loss (Chen et al., 2020), averaged over all 2N views.
+
+    Args:
+      z1: (N, D) embeddings of one view, of any length.
+      z2: (N, D) embeddings of the other view, row for row.
+      temperature: divides the cosine similarities.
+      axis_name: the mapped axis over which negatives are gathered.
+
+    Example:
+      >>> round(float(nt_xent(jnp.eye(2), jnp.eye(2), temperature=1.0)), 4)  # log(1 + 2 / e)
+      0.5514
+    """
+    losses = nt_xent_per_example(z1, z2, temperature=temperature, axis_name=axis_name)
+    return batch.global_mean(losses, axis_name)
+
+
+def nt_xent_per_example(
+    z1: jax.Array, z2: jax.Array, *, temperature: chex.Numeric, axis_name: str | None = None
+) -> jax.Array:
+    """Gives (N,) the loss of each of this device's examples, averaged over its two views."""
+    return _contrast(z1, z2, None, temperature, axis_name)
+
+
+def supcon(
+    z1: jax.Array,
+    z2: jax.Array,
+    labels: jax.Array,
+    *,
+    temperature: chex.Numeric,
+    axis_name: str | None = None,
+) -> jax.Array:
+    """Computes the supervised contrastive loss (Khosla et al., 2020, equation 2).
+
+    Every other view of the same class is a positive, and all stay in the denominator. An example
+    whose label is negative has only its own other view as a positive.
+
+    Args:
+      z1: (N, D) embeddings of one view, of any length.
+      z2: (N, D) embeddings of the other view, row for row.
+      labels: (N,) integers.
+      temperature: divides the cosine similarities.
+      axis_name: the mapped axis over which positives and negatives are gathered.
+    """
+    chex.assert_shape(labels, (len(z1),))
+    return batch.global_mean(_contrast(z1, z2, labels, temperature, axis_name), axis_name)
+
+
+def _contrast(
+    z1: jax.Array,
+    z2: jax.Array,
+    labels: jax.Array | None,
+    temperature: chex.Numeric,
+    axis_name: str | None,
+) -> jax.Array:
+    batch.check_pair(z1, z2)
+    count = len(z1)
+    anchors = batch.unit_length(jnp.concatenate([z1, z2]))
+    candidates = batch.gather(anchors, axis_name)
+    # Views are positives when their tags are equal: the class, or a negative number an example.
+    tags = -1 - batch.places(count, axis_name)
+    tags = jnp.tile(tags if labels is None else jnp.where(labels >= 0, labels, tags), 2)
+    candidate_tags = batch.gather(tags, axis_name)
+
+    def anchor_loss(row: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
+        anchor, place, tag = row
+        logits = batch.product(candidates, anchor / temperature)
+        others = jnp.arange(len(candidates)) != place
+        positives = others & (candidate_tags == tag)
+        attraction = jnp.where(positives, logits, 0).sum() / positives.sum()
+        return jax.nn.logsumexp(jnp.where(others, logits, -jnp.inf)) - attraction
+
+    rows = (anchors, batch.places(2 * count, axis_name), tags)
+    block = max(1, MAX_SIMILARITIES // len(candidates))
+    if block >= len(anchors):
+        losses = jax.vmap(anchor_loss)(rows)
+    else:
+        losses = lax.map(jax.checkpoint(anchor_loss), rows, batch_size=block)
+    return losses.reshape(2, count).mean(axis=0)

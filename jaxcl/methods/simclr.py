@@ -1,0 +1,18 @@
+"""SimCLR (Chen et al., 2020)."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import jax
+
+from jaxcl import losses
+from jaxcl.methods.base import Batch, Method, Outputs
+from jaxcl.runtime.settings import TRACED, Positive
+
+
+class SimCLR(Method):
+    temperature: Annotated[Positive, TRACED] = 0.2
+
+    def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
+        z1, z2 = (view["post"] for view in outputs)
+        return losses.nt_xent(z1, z2, temperature=self.temperature, axis_name=batch.axis_name)

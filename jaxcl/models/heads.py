@@ -1,0 +1,40 @@
+"""The projection head."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxcl.models.layers import Layers
+from jaxcl.models.settings import ModelSettings
+
+
+def reweight(features: jax.Array, kappa: float | jax.Array) -> jax.Array:
+    """Divides feature i by kappa^i (Xue et al., 2024), in a form that cannot overflow."""
+    return features * jnp.exp(-jnp.arange(features.shape[1]) * jnp.log(kappa))[None]
+
+
+class Head(nn.Module):
+    """Returns each hidden layer's activations, as `head1` and so on, and its output as `post`."""
+
+    settings: ModelSettings
+    layers: Layers
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> dict[str, jax.Array]:
+        settings = self.settings
+        if settings.head == "none":
+            return {"post": x}
+        if settings.head == "reweight":
+            return {"post": reweight(x, settings.kappa)}
+
+        def project(x: jax.Array, width: int, normalise: bool, number: int) -> jax.Array:
+            x = self.layers.dense(width, use_bias=not normalise, name=f"dense{number}")(x)
+            return self.layers.batch_norm(train, name=f"bn{number}")(x) if normalise else x
+
+        depth = settings.head_depth if settings.head == "mlp" else 1
+        hidden = {}
+        for number in range(1, depth):
+            x = nn.relu(project(x, settings.head_width, settings.head_batch_norm != "none", number))
+            hidden[f"head{number}"] = x
+        post = project(x, settings.head_output, settings.head_batch_norm == "all", depth)
+        return {**hidden, "post": post}

@@ -1,0 +1,62 @@
+"""ResNets (He et al., 2016), laid out and named as torchvision's are."""
+
+import flax.linen as nn
+import jax
+
+from jaxcl.models.layers import Layers
+from jaxcl.models.settings import ModelSettings
+
+_LARGEST_SMALL_IMAGE = 64
+
+
+class Block(nn.Module):
+    layers: Layers
+    width: int
+    stride: int
+    bottleneck: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        width, stride, shortcut = self.width, self.stride, x
+        if self.bottleneck:
+            convolutions = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
+        else:
+            convolutions = [(width, 3, stride), (width, 3, 1)]
+        for number, convolution in enumerate(convolutions, 1):
+            x = self.layers.conv(*convolution, name=f"conv{number}")(x)
+            x = self.layers.batch_norm(train, name=f"bn{number}")(x)
+            if number < len(convolutions):
+                x = nn.relu(x)
+        if stride > 1 or shortcut.shape[-1] != x.shape[-1]:
+            shortcut = self.layers.conv(x.shape[-1], 1, stride, name="downsample_0")(shortcut)
+            shortcut = self.layers.batch_norm(train, name="downsample_1")(shortcut)
+        return nn.relu(x + shortcut)
+
+
+class ResNet(nn.Module):
+    settings: ModelSettings
+    layers: Layers
+    depths: tuple[int, ...]
+    bottleneck: bool = False
+    first_width: int = 64
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        stem = self.settings.stem
+        large = stem == "large" or (stem == "auto" and x.shape[1] > _LARGEST_SMALL_IMAGE)
+        size, stride = (7, 2) if large else (3, 1)
+        x = self.layers.conv(self.settings.channels(self.first_width), size, stride, name="conv1")(
+            x
+        )
+        x = nn.relu(self.layers.batch_norm(train, name="bn1")(x))
+        if large:
+            x = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+
+        block = nn.remat(Block, static_argnums=2) if self.settings.remat else Block
+        for stage, depth in enumerate(self.depths):
+            width = self.settings.channels(self.first_width * 2**stage)
+            for place in range(depth):
+                stride = 2 if stage > 0 and place == 0 else 1
+                name = f"layer{stage + 1}_{place}"
+                x = block(self.layers, width, stride, self.bottleneck, name=name)(x, train)
+        return x.mean(axis=(1, 2))

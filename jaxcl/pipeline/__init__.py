@@ -1,0 +1,8 @@
+"""The stages, which meet only through the run folder. Each is also a command."""
+
+from jaxcl.pipeline.extraction import extract
+from jaxcl.pipeline.pretraining import pretrain
+from jaxcl.pipeline.probing import probe, write_report
+from jaxcl.pipeline.whole import run
+
+__all__ = ["extract", "pretrain", "probe", "run", "write_report"]

@@ -1,0 +1,102 @@
+"""The second stage: from a checkpoint to features."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+from etils import epath
+from jax.sharding import Mesh
+
+from jaxcl.config import Overrides, load_config, only_sections, with_absolute_paths
+from jaxcl.data import Dataset
+from jaxcl.features import Embedder
+from jaxcl.features.extract import write_features
+from jaxcl.methods.learner import initial_weights
+from jaxcl.pipeline.pretraining import open_dataset, start_devices
+from jaxcl.runtime import checkpoints, devices
+from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.files import PathLike, as_path
+from jaxcl.runtime.precision import choose_precision
+from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.train.experiment import Experiment
+
+
+def extract(
+    workdir: PathLike,
+    *,
+    step: int | None = None,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    overrides: Overrides | None = None,
+) -> epath.Path:
+    """Embeds a data set with a checkpoint. Returns the feature folder.
+
+    Args:
+      workdir: the run; only its checkpoint is needed.
+      step: the checkpoint; the newest by default.
+      data: a source other than the one pretrained on.
+      out: the feature folder; by default one in the run, named for the source and step.
+      overrides: settings under `data`, `features` or `devices`.
+    """
+    folder = RunFolder(workdir)
+    record = read_checkpoint_record(folder, step)
+    experiment = stored_experiment(folder, record)
+    if data is not None:
+        experiment = experiment.replace(data=experiment.data.for_source(str(data)))
+    changes = only_sections(overrides, "data", "features", "devices")
+    if "data.image_size" in changes:
+        raise JaxclError("data.image_size is stored with the weights, and cannot be changed")
+    # What pretraining asked of the devices does not bind the machine that extracts.
+    anywhere = {"devices.require": "any", "devices.count": None}
+    experiment = load_config(experiment, anywhere | changes)
+
+    mesh = start_devices(experiment)
+    dataset = open_dataset(experiment.data)
+    if data is None and not changes and dataset.digest != record["data_digest"]:
+        raise JaxclError(
+            f"{experiment.data.source} has changed since pretraining: "
+            "name it with --data to embed it as it is now"
+        )
+    return embed_dataset(folder, record, with_absolute_paths(experiment), dataset, mesh, out)
+
+
+def embed_dataset(
+    folder: RunFolder,
+    record: Mapping[str, Any],
+    experiment: Experiment,
+    dataset: Dataset,
+    mesh: Mesh,
+    out: PathLike | None = None,
+) -> epath.Path:
+    source = None
+    if dataset.digest != record["data_digest"]:
+        source = re.sub(r"\W+", "_", experiment.data.source.rstrip("/").rpartition("/")[2])
+    target = features_folder(folder, record, source) if out is None else as_path(out)
+
+    learner = experiment.learner(record["num_classes"], record["num_examples"])
+    shapes = jax.eval_shape(initial_weights, learner, 0)
+    weights = checkpoints.read_item(folder.checkpoints, record["step"], "weights", shapes)
+    untrained = initial_weights(learner, experiment.seed) if experiment.features.baselines else None
+    precision = choose_precision(experiment.train.precision, devices.first_device(mesh))
+    embedder = Embedder(learner, weights, mesh, precision, untrained)
+    write_features(embedder, dataset, target, record, experiment.data, experiment.features)
+    return target
+
+
+def read_checkpoint_record(folder: RunFolder, step: int | None = None) -> dict[str, Any]:
+    step = checkpoints.find_step(folder.checkpoints, step)
+    return checkpoints.read_record(folder.checkpoints, step)
+
+
+def stored_experiment(folder: RunFolder, record: Mapping[str, Any]) -> Experiment:
+    """Prefers the run's own config to the checkpoint's copy, whose paths may be older."""
+    stored = folder.stored() if folder.record.exists() else None
+    return load_config(stored[0] if stored else record["config"])
+
+
+def features_folder(
+    folder: RunFolder, record: Mapping[str, Any], source: str | None = None
+) -> epath.Path:
+    is_last = record["step"] == record["total_steps"]
+    return folder.features_for(None if is_last else record["step"], source)

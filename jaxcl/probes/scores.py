@@ -1,0 +1,30 @@
+"""Accuracies, from each example's ranking of the classes."""
+
+from typing import Any
+
+import numpy as np
+
+TOP = 5
+
+
+def accuracies(ranking: np.ndarray, labels: np.ndarray, num_classes: int) -> dict[str, Any]:
+    """Scores a ranking, (N, TOP). A class with no examples has no accuracy and no weight."""
+    hits = ranking == labels[:, None]
+    per_class = accuracy_by_group(hits[:, 0], labels, num_classes)
+    return {
+        "top1": float(hits[:, 0].mean()),
+        "top5": float(hits.any(axis=1).mean()),
+        "balanced": float(np.nanmean(per_class)),
+        "per_class": [None if np.isnan(value) else float(value) for value in per_class],
+    }
+
+
+def accuracy_by_group(hits: np.ndarray, groups: np.ndarray, num_groups: int) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.bincount(groups, hits, num_groups) / np.bincount(groups, minlength=num_groups)
+
+
+def confusion(predicted: np.ndarray, labels: np.ndarray) -> dict[str, list[int]]:
+    """Lists the cells of the confusion matrix that are not empty."""
+    cells, counts = np.unique(np.stack([labels, predicted]), axis=1, return_counts=True)
+    return {"true": cells[0].tolist(), "predicted": cells[1].tolist(), "count": counts.tolist()}

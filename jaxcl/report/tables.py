@@ -1,0 +1,71 @@
+"""Results as rows of text, for the terminal and the page alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Table = list[list[str]]  # The first row is the header.
+_MEANINGS = {
+    "pre": "pre (before the head)",
+    "post": "post (after the head)",
+    "untrained": "untrained encoder",
+    "pixels": "raw pixels",
+}
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.1f}"
+
+
+def layer_table(results: Mapping[str, Any]) -> Table:
+    labelled = results["label"] is not None
+    scores = ["linear", "top-5", "balanced", "kNN", "validation"] if labelled else ["spread"]
+    table = [["layer", "width", *scores, "effective rank"]]
+    for name, layer in results["layers"].items():
+        cells = [f"{layer['spread']:.3f}"]
+        if labelled:
+            linear = layer["linear"]
+            shares = [linear[key] for key in ("top1", "top5", "balanced")]
+            cells = list(map(percent, [*shares, layer["knn"]["top1"], linear["validation_top1"]]))
+        rank = f"{layer['effective_rank']:.1f}"
+        table.append([_MEANINGS.get(name, name), str(layer["width"]), *cells, rank])
+    return table
+
+
+def class_table(results: Mapping[str, Any]) -> Table:
+    layers = results["layers"]
+    columns = [map(percent, layer["linear"]["per_class"]) for layer in layers.values()]
+    return [["class", *layers], *map(list, zip(results["class_names"], *columns, strict=True))]
+
+
+def findings(results: Mapping[str, Any]) -> list[str]:
+    """Says in sentences what the table shows."""
+    collapsed = [name for name, layer in results["layers"].items() if layer["collapsed"]]
+    warning = f"Collapsed: {', '.join(collapsed)}. Nearly all examples get the same features."
+    if results["label"] is None:
+        skipped = "There are no labels, so the probes were skipped."
+        return [skipped, warning if collapsed else "Collapse check: no layer has collapsed."]
+    evaluation = results["evaluation"]
+    return [
+        f"Accuracy in % on {evaluation['examples']:,} examples of {evaluation['note']}, "
+        f"for the column {results['label']!r}.",
+        f"Recommended layer: {results['recommended']}, by linear accuracy on "
+        f"{results['validation']['examples']:,} validation examples.",
+        *[warning] * bool(collapsed),
+    ]
+
+
+def as_text(table: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+    ]
+    return "\n".join([lines[0], "-" * len(lines[0]), *lines[1:]])
+
+
+def summary(results: Mapping[str, Any]) -> str:
+    parts = [
+        results.get("description"),
+        as_text(layer_table(results)),
+        "\n".join(findings(results)),
+    ]
+    return "\n\n".join(part for part in parts if part)

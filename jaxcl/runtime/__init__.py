@@ -1,0 +1,1 @@
+"""Devices, precision, settings, the run folder and checkpoints."""

@@ -1,0 +1,57 @@
+"""The mesh of devices, and placing arrays on it."""
+
+import os
+from typing import Annotated, Literal, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.settings import INCIDENTAL, Count, Settings
+
+AXIS = "batch"
+GIB = 2**30
+Tree = TypeVar("Tree")
+
+
+class DeviceSettings(Settings):
+    require: Annotated[Literal["any", "gpu", "tpu"], INCIDENTAL] = "any"
+    count: Annotated[Count | None, INCIDENTAL] = None
+
+
+def make_mesh(settings: DeviceSettings | None = None) -> Mesh:
+    settings = settings or DeviceSettings()
+    devices = jax.devices()
+    if settings.require not in ("any", devices[0].platform):
+        raise JaxclError(
+            f"devices.require is {settings.require!r}, but JAX found only {devices[0].platform}: "
+            f"install JAX for your {settings.require.upper()} and check that nothing else holds it"
+        )
+    if (settings.count or 0) > len(devices):
+        raise JaxclError(f"devices.count is {settings.count}: set it to {len(devices)} or fewer")
+    return Mesh(np.array(devices[: settings.count]), (AXIS,))
+
+
+def first_device(mesh: Mesh) -> jax.Device:
+    return mesh.devices.flat[0]
+
+
+def describe(mesh: Mesh) -> str:
+    return f"{mesh.size} × {first_device(mesh).device_kind}"
+
+
+def memory_bytes(mesh: Mesh) -> int:
+    """Gives the memory of one device. CPU devices share the host's."""
+    if stats := first_device(mesh).memory_stats():
+        return stats["bytes_limit"]
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // mesh.size
+
+
+def replicate(tree: Tree, mesh: Mesh) -> Tree:
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+def shard(tree: Tree, mesh: Mesh, axis: int = 0) -> Tree:
+    """Splits `axis` of every array across the devices."""
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS)))

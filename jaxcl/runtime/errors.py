@@ -1,0 +1,26 @@
+"""Errors that a user can act on."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class JaxclError(Exception):
+    """A fault in the user's settings, files or run. The command line prints only its message."""
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """Says what to write in place of an unknown `name`."""
+    choices = list(choices)
+    if close := difflib.get_close_matches(name, choices, n=1, cutoff=0.7):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {listing(choices)}" if choices else "there are none to choose from"
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> JaxclError:
+    return JaxclError(f"unknown {kind} {name!r}: {suggestion(name, choices)}")
+
+
+def listing(items: Iterable[object], limit: int = 20) -> str:
+    names = [str(item) for item in items]
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

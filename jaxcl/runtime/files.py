@@ -1,0 +1,56 @@
+"""Paths that may be local or remote, and writes that a crash cannot tear."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from etils import epath
+
+from jaxcl.runtime.errors import JaxclError
+
+PathLike = str | os.PathLike[str]
+
+
+def is_remote(path: PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def as_path(path: PathLike) -> epath.Path:
+    """Makes a local path absolute, and leaves a remote one as it is."""
+    if is_remote(path):
+        # Otherwise etils loads TensorFlow, which would claim the accelerator.
+        os.environ.setdefault("EPATH_USE_TF", "0")
+        return epath.Path(path)
+    return epath.Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("JAXCL_CACHE") or platformdirs.user_cache_dir("jaxcl"))
+
+
+def write_bytes(path: epath.Path, content: bytes) -> None:
+    """Leaves either the old file or the whole new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if is_remote(path):  # An object appears only when its upload is complete.
+        path.write_bytes(content)
+        return
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: epath.Path, value: Any) -> None:
+    write_bytes(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def read_json(path: epath.Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise JaxclError(f"{path} is not valid JSON: {error}") from error

@@ -1,0 +1,58 @@
+"""A whole config, checked and typed."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import SerializeAsAny
+
+from jaxcl.augment import ViewPair
+from jaxcl.data import DataSettings
+from jaxcl.features import FeatureSettings
+from jaxcl.methods import Method
+from jaxcl.methods.learner import Learner
+from jaxcl.methods.simclr import SimCLR
+from jaxcl.models import ModelSettings
+from jaxcl.probes import ProbeSettings
+from jaxcl.runtime.devices import DeviceSettings
+from jaxcl.runtime.settings import INCIDENTAL, Seed, Settings
+from jaxcl.train.optimizers import OptimizerSettings
+from jaxcl.train.settings import CheckpointSettings, LogSettings, TrainSettings
+
+
+class Experiment(Settings):
+    description: Annotated[str, INCIDENTAL] = ""
+    seed: Seed = 0
+    data: DataSettings = DataSettings()
+    views: ViewPair = ViewPair()
+    model: ModelSettings = ModelSettings()
+    method: SerializeAsAny[Method] = SimCLR(name="simclr")
+    optimizer: OptimizerSettings = OptimizerSettings()
+    train: TrainSettings = TrainSettings()
+    checkpoint: Annotated[CheckpointSettings, INCIDENTAL] = CheckpointSettings()
+    log: Annotated[LogSettings, INCIDENTAL] = LogSettings()
+    devices: Annotated[DeviceSettings, INCIDENTAL] = DeviceSettings()
+    features: Annotated[FeatureSettings, INCIDENTAL] = FeatureSettings()
+    probe: Annotated[ProbeSettings, INCIDENTAL] = ProbeSettings()
+
+    def learner(self, num_classes: int, num_examples: int) -> Learner:
+        return Learner(
+            method=self.method,
+            model=self.model,
+            image_size=self.data.image_size,
+            num_classes=num_classes,
+            num_examples=num_examples,
+        )
+
+    def parts(self) -> dict[str, str]:
+        """Gives the settings that may name a user's file."""
+        return {"method.name": self.method.name, "model.encoder": self.model.encoder}
+
+    def identity(self) -> dict[str, Any]:
+        flat = super().identity()
+        flat |= {key: os.path.basename(part) for key, part in self.parts().items()}
+        if self.train.steps:
+            del flat["train.epochs"]
+        return flat
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")

@@ -1,0 +1,86 @@
+"""Checks a run against its data and devices, and works out its steps."""
+
+import dataclasses
+import math
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxcl.data import Dataset
+from jaxcl.data.labels import column_name
+from jaxcl.data.order import Order
+from jaxcl.runtime import devices
+from jaxcl.runtime.errors import JaxclError, unknown
+from jaxcl.runtime.precision import Precision, choose_precision
+from jaxcl.train.experiment import Experiment
+from jaxcl.train.state import Recipe
+
+_STEPS_PER_DISPATCH = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    experiment: Experiment
+    dataset: Dataset
+    mesh: Mesh
+    precision: Precision
+    order: Order
+    recipe: Recipe
+
+    def steps_from(self, start: int, resident: bool) -> range:
+        """Gives the first step of each dispatch. One length serves all, so one program does."""
+        experiment, total = self.experiment, self.recipe.total_steps
+        fuses = resident and devices.first_device(self.mesh).platform != "cpu"
+        most = experiment.train.steps_per_dispatch or (_STEPS_PER_DISPATCH if fuses else 1)
+        saves = experiment.checkpoint.every_steps or 0
+        common = math.gcd(start, total, experiment.log.every_steps, saves)
+        return range(start, total, max(size for size in range(1, most + 1) if common % size == 0))
+
+
+def check_batch(batch_size: int, mesh: Mesh) -> None:
+    if batch_size % mesh.size:
+        raise JaxclError(
+            f"train.batch_size {batch_size} does not divide among {mesh.size} devices: "
+            f"try {math.ceil(batch_size / mesh.size) * mesh.size}"
+        )
+
+
+def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
+    train, rows = experiment.train, training_rows(experiment, dataset)
+    check_batch(train.batch_size, mesh)
+    if train.batch_size > len(rows):
+        largest = len(rows) // mesh.size * mesh.size
+        fix = f"set it to {largest} or less" if largest > 1 else "add examples or use fewer devices"
+        raise JaxclError(
+            f"train.batch_size {train.batch_size} exceeds the {len(rows)} training examples: {fix}"
+        )
+    if experiment.log.knn_every_epochs and dataset.evaluation is None:
+        raise JaxclError("the kNN monitor needs labels: set log.knn_every_epochs=None")
+    if experiment.probe.label and column_name(experiment.probe.label) not in dataset.class_names:
+        raise unknown("probe.label", experiment.probe.label, dataset.class_names)
+    order = Order(rows, train.batch_size, experiment.seed)
+    total = train.steps or train.epochs * order.steps_per_epoch
+    recipe = Recipe(
+        learner=experiment.learner(dataset.num_classes, len(dataset.train)),
+        views=experiment.views,
+        optimizer=experiment.optimizer,
+        seed=experiment.seed,
+        total_steps=total,
+        # A run that is cut short must still reach its peak rate.
+        warmup_steps=min(round(train.warmup_epochs * order.steps_per_epoch), total // 2),
+        steps_per_epoch=order.steps_per_epoch,
+    )
+    precision = choose_precision(train.precision, devices.first_device(mesh))
+    return Plan(experiment, dataset, mesh, precision, order, recipe)
+
+
+def training_rows(experiment: Experiment, dataset: Dataset) -> np.ndarray:
+    if not experiment.method.uses_labels:
+        return np.arange(len(dataset.train))
+    if dataset.evaluation is None:
+        raise JaxclError(
+            f"method {experiment.method.name!r} needs labels, and {experiment.data.source} has "
+            "fewer than two classes: set data.label, or method.name=simclr"
+        )
+    # Labels that the encoder has seen could not tell which layer generalises.
+    return np.flatnonzero(~dataset.for_validation)

@@ -1,0 +1,154 @@
+"""The one training step: gather, augment, differentiate, update."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax.training.dynamic_scale import DynamicScale
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+
+from jaxcl.augment import make_views, row_keys
+from jaxcl.data.feed import Resident, Streamed
+from jaxcl.losses.batch import global_size, places
+from jaxcl.methods import Batch, Outcome, Weights
+from jaxcl.models import Layers
+from jaxcl.runtime.devices import AXIS
+from jaxcl.runtime.precision import Precision
+from jaxcl.train.optimizers import learning_rate, make_optimizer
+from jaxcl.train.state import Progress, Recipe, State
+
+Metrics = dict[str, jax.Array]
+Data = Resident | Streamed
+
+
+def device_step(
+    state: State,
+    data: Data,
+    indices: jax.Array,
+    numbers: Recipe,
+    *,
+    axis_name: str = AXIS,
+    precision: Precision = "float32",
+) -> tuple[State, Metrics]:
+    """Takes one step on one device's rows, inside `jax.pmap` or `jax.shard_map`.
+
+    Args:
+      state: equal on every device, as is the state returned.
+      data: the whole training set, or this device's examples for this step.
+      indices: (N,) this device's rows of the global batch.
+      numbers: the recipe, equal on every device.
+      axis_name: the mapped axis.
+      precision: the type in which the network computes.
+    """
+    weights, progress = state
+    method = numbers.learner.method
+    network = numbers.learner.network(Layers(precision, axis_name))
+    with jax.named_scope("views"):
+        batch = make_batch(data, indices, numbers, progress.step, axis_name)
+
+    def loss_of(params: Any) -> tuple[jax.Array, Outcome]:
+        return method.loss(network, weights._replace(params=params), batch)
+
+    if precision == "float16":
+        scaler = DynamicScale(fin_steps=progress.steps_since_overflow, scale=progress.loss_scale)  # type: ignore[arg-type]
+        differentiate = scaler.value_and_grad(loss_of, has_aux=True, axis_name=axis_name)
+        scaler, is_finite, (loss, outcome), gradients = differentiate(weights.params)
+        progress = progress._replace(loss_scale=scaler.scale, steps_since_overflow=scaler.fin_steps)  # type: ignore[arg-type]
+    else:
+        (loss, outcome), gradients = jax.value_and_grad(loss_of, has_aux=True)(weights.params)
+        gradients = lax.pmean(gradients, axis_name)
+
+    with jax.named_scope("update"):
+        batch_size = global_size(len(indices), axis_name)
+        rate = learning_rate(
+            numbers.optimizer, batch_size, progress.step, numbers.warmup_steps, numbers.total_steps
+        )
+        weights, optimizer = _update(state, gradients, outcome, rate, numbers)
+        metrics = {"loss": loss, "learning_rate": rate, **outcome.metrics}
+        if precision == "float16":  # An overflow skips the update, and lowers the scale.
+            keep = functools.partial(jnp.where, is_finite)
+            before = (state.weights, progress.optimizer)
+            weights, optimizer = jax.tree.map(keep, (weights, optimizer), before)
+            metrics |= {"loss_scale": progress.loss_scale, "skipped": 1.0 - is_finite}
+        weights = _end_epoch_if_due(weights, progress, numbers)
+    return State(weights, progress._replace(step=progress.step + 1, optimizer=optimizer)), metrics
+
+
+def make_batch(
+    data: Data, indices: jax.Array, numbers: Recipe, step: jax.Array | int, axis_name: str | None
+) -> Batch:
+    examples = data.examples
+    if isinstance(data, Resident):
+        examples = {name: values[indices] for name, values in examples.items()}
+    keys = row_keys(numbers.seed, step, places(len(indices), axis_name))
+    count, size = numbers.learner.method.num_views, numbers.learner.image_size
+    keys = jax.vmap(functools.partial(jax.random.split, num=count + 1), out_axes=1)(keys)
+    recipes = (numbers.views.a, numbers.views.b)
+    views = [
+        make_views(examples["image"], keys[view], recipes[view % 2], size, examples["aspect"])
+        for view in range(count)
+    ]
+    return Batch(views, examples["label"], indices, keys[count], axis_name)
+
+
+def _update(
+    state: State, gradients: Any, outcome: Outcome, rate: jax.Array, numbers: Recipe
+) -> tuple[Weights, optax.OptState]:
+    params, progress = state.weights.params, state.progress
+    transform = make_optimizer(numbers.optimizer, rate)
+    updates, optimizer = transform.update(gradients, progress.optimizer, params)
+    weights = Weights(optax.apply_updates(params, updates), outcome.batch_stats, outcome.extra)
+    done = jnp.where(
+        progress.step + 1 < numbers.total_steps, progress.step / (numbers.total_steps - 1), 1.0
+    )
+    return weights._replace(extra=numbers.learner.method.after_step(weights, done)), optimizer
+
+
+def _end_epoch_if_due(weights: Weights, progress: Progress, numbers: Recipe) -> Weights:
+    if not jax.tree.leaves(weights.extra):
+        return weights
+    is_due = (progress.step + 1) % numbers.steps_per_epoch == 0
+    extra = lax.cond(is_due, numbers.learner.method.after_epoch, lambda w: w.extra, weights)
+    return weights._replace(extra=extra)
+
+
+@functools.cache
+def build_step(mesh: Mesh, precision: Precision, steps_per_dispatch: int = 1) -> Callable[..., Any]:
+    """Compiles `step(state, data, indices, numbers) -> (state, metrics)` across the mesh.
+
+    `indices` is (steps_per_dispatch, global batch), and so are the leading axes of streamed data.
+    Each metric is (steps_per_dispatch,). The state is donated.
+    """
+
+    def several_steps(
+        state: State, data: Data, indices: jax.Array, numbers: Recipe
+    ) -> tuple[State, Metrics]:
+        def one_step(state: State, place: Any) -> tuple[State, Metrics]:
+            here = data if isinstance(data, Resident) else jax.tree.map(lambda x: x[place], data)
+            return device_step(state, here, indices[place], numbers, precision=precision)
+
+        if steps_per_dispatch > 1:
+            return lax.scan(one_step, state, jnp.arange(steps_per_dispatch))
+        state, metrics = one_step(state, 0)  # Convolutions inside a loop are slow on the CPU.
+        return state, jax.tree.map(lambda value: value[None], metrics)
+
+    def step(
+        state: State, data: Data, indices: jax.Array, numbers: Recipe
+    ) -> tuple[State, Metrics]:
+        everywhere, by_row = PartitionSpec(), PartitionSpec(None, AXIS)
+        specs = (
+            everywhere,
+            everywhere if isinstance(data, Resident) else by_row,
+            by_row,
+            everywhere,
+        )
+        mapped = jax.shard_map(
+            several_steps, mesh=mesh, in_specs=specs, out_specs=everywhere, check_vma=False
+        )
+        return mapped(state, data, indices, numbers)
+
+    return jax.jit(step, donate_argnums=0)
