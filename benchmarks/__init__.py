@@ -1,0 +1,1 @@
+"""Speed and memory, beside lightly, PyTorch and scikit-learn. Run `python -m benchmarks --help`."""
