@@ -32,39 +32,20 @@ def shift_hue(image: jax.Array, turns: jax.Array) -> jax.Array:
     return high[None] - jnp.clip(away - spread[None], 0, spread[None])
 
 
-def jitter(image: jax.Array, amounts: jax.Array, times: jax.Array) -> jax.Array:
+def jitter(image: jax.Array, amounts: jax.Array, order: jax.Array) -> jax.Array:
     """Changes brightness, contrast, saturation and hue, in an order that may differ by image.
 
     Args:
       image: (3, height, width).
       amounts: (4,) three factors, where 1 changes nothing, and a hue shift in [-0.5, 0.5].
-      times: (4,) distinct numbers; the change with the smallest comes first.
+      order: (4,) a permutation of BRIGHTNESS, CONTRAST, SATURATION and HUE.
     """
-    # Contrast alone needs the whole image's mean. What comes before it and after it is pointwise.
-    image = _pointwise(image, amounts, times, times < times[CONTRAST])
-    image = _blend(image, grey(image).mean(), amounts[CONTRAST])
-    return _pointwise(image, amounts, times, times > times[CONTRAST])
 
+    def change(image: jax.Array, kind: jax.Array) -> tuple[jax.Array, None]:
+        # All but hue are blends: with black, with the mean grey, or with each pixel's grey.
+        amount, greys = amounts[kind], grey(image)
+        other = (kind == CONTRAST) * greys.mean() + (kind == SATURATION) * greys
+        blend = jnp.clip(amount * image + (1 - amount) * other, 0, 1)
+        return jnp.where(kind == HUE, shift_hue(image, amount), blend), None
 
-def _pointwise(image: jax.Array, amounts: jax.Array, times: jax.Array, due: jax.Array) -> jax.Array:
-    """Applies the changes that are `due`; the others run with neutral amounts."""
-
-    def brighten(image: jax.Array, now: jax.Array) -> jax.Array:
-        return jnp.minimum(1, image * jnp.where(due[BRIGHTNESS] & now, amounts[BRIGHTNESS], 1))
-
-    def saturate(image: jax.Array, now: jax.Array) -> jax.Array:
-        return _blend(image, grey(image), jnp.where(due[SATURATION] & now, amounts[SATURATION], 1))
-
-    def brighten_and_saturate(image: jax.Array, now: jax.Array) -> jax.Array:
-        brightness_first = times[BRIGHTNESS] < times[SATURATION]
-        image = brighten(image, now[BRIGHTNESS] & brightness_first)
-        image = saturate(image, now[SATURATION])
-        return brighten(image, now[BRIGHTNESS] & ~brightness_first)
-
-    image = brighten_and_saturate(image, times < times[HUE])
-    image = shift_hue(image, jnp.where(due[HUE], amounts[HUE], 0))
-    return brighten_and_saturate(image, times > times[HUE])
-
-
-def _blend(image: jax.Array, other: jax.Array, factor: jax.Array) -> jax.Array:
-    return jnp.clip(factor * image + (1 - factor) * other, 0, 1)
+    return jax.lax.scan(change, image, order)[0]

@@ -85,7 +85,7 @@ def _make_view(
     view = geometry.resized_crop(view, box, flip < settings.flip_probability, size)
     if settings.jitter_probability:
         amounts = _jitter_amounts(amounts, jitter < settings.jitter_probability, settings)
-        view = colour.jitter(view, amounts, times)
+        view = colour.jitter(view, amounts, jnp.argsort(times))
     if settings.grey_probability:
         view = jnp.where(grey < settings.grey_probability, colour.grey(view), view)
     if settings.blur_probability:

@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 
 from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
 from jaxcl.data import Dataset, DataSettings, load_dataset
-from jaxcl.runtime import devices
+from jaxcl.runtime import cpu, devices
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.dotted import flatten, nest
 from jaxcl.runtime.errors import JaxclError, listing
@@ -48,6 +48,7 @@ def prepare(experiment: Experiment, folder: RunFolder) -> Plan:
 
 
 def start_devices(experiment: Experiment) -> Mesh:
+    cpu.keep_freed_memory()
     cache_compilations()
     mesh = devices.make_mesh(experiment.devices)
     say(f"Devices: {devices.describe(mesh)}")
