@@ -24,13 +24,17 @@ __all__ = [
     "shipped_configs",
     "write_report",
 ]
-_HOMES = ("runtime.errors", "features", "config", "pipeline")
+_HOMES = {
+    "JaxclError": "runtime.errors",
+    "read_features": "features",
+    **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config"),
+    **dict.fromkeys(("extract", "pretrain", "probe", "run", "write_report"), "pipeline"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        modules = (importlib.import_module(f"jaxcl.{home}") for home in _HOMES)
-        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaxcl.{_HOMES[name]}"), name)
     if name in ("augment", "losses", "methods", "models"):
         return importlib.import_module(f"jaxcl.{name}")
     raise AttributeError(f"module 'jaxcl' has no attribute {name!r}")

@@ -11,6 +11,7 @@ from jaxcl.data.image_files import FileList, read_files
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.splits import match_splits
 from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.runtime.files import is_remote
 from jaxcl.runtime.messages import say
 
 _IMAGE_SUFFIXES = frozenset(
@@ -62,7 +63,9 @@ def _walk(root: epath.Path) -> tuple[list[str], collections.Counter[str]]:
     """Gives the images' relative paths in a fixed order, and counts what else is there."""
     images: list[str] = []
     ignored: collections.Counter[str] = collections.Counter()
-    for folder, children, files in root.walk(on_error=_refuse, follow_symlinks=True):
+    tree = root.walk() if is_remote(root) else os.walk(root, onerror=_refuse, followlinks=True)
+    for place, children, files in tree:
+        folder = epath.Path(place)
         children[:] = [name for name in children if not _skips(folder, name)]
         prefix = "".join(f"{part}/" for part in folder.parts[len(root.parts) :])
         if any(map(is_clutter, prefix.split("/"))):

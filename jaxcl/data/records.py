@@ -1,6 +1,7 @@
 """Random access to TFRecord and ArrayRecord shards, local or remote, without TensorFlow."""
 
 import functools
+import resource
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from jaxcl.runtime.errors import JaxclError
 _HEADER = struct.Struct("<QI")
 _FOOTER_BYTES = 4
 _RECORDS_A_READ = 256
+_OPEN_FILES = 10_000
 
 
 def _is_array_record(path: str) -> bool:
@@ -52,6 +54,9 @@ def _file_system(path: str) -> fsspec.AbstractFileSystem:
 def _array_record_reader(path: str) -> Any:
     from array_record.python.array_record_module import ArrayRecordReader
 
+    # Readers stay open, and ImageNet has more shards than the usual limit on open files.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     # These options suit random access; the defaults read far ahead.
     options = "readahead_buffer_size:0,max_parallelism:0"
     return ArrayRecordReader(path, options, file_reader_buffer_size=2**15)

@@ -44,10 +44,13 @@ def assign_roles(features: Features, label: str, seed: int) -> Roles:
     def carve(share: float, marked: np.ndarray | None = None) -> Part:
         if marked is None or not (marked & remaining).any() or marked[remaining].all():
             digests = row_digests(train.layers[features.layers[0]])
-            marked = hold_out(np.where(remaining, labels["train"], -1), digests, share, seed)
+            open_labels = np.where(remaining, labels["train"], -1)
+            marked = hold_out(open_labels, digests, share, seed)
+            if not marked.any():  # Collapsed features are all alike without being duplicates.
+                marked = hold_out(open_labels, np.arange(len(train)), share, seed)
         rows = np.flatnonzero(marked & remaining)
         if not len(rows):
-            raise JaxclError(f"too few distinct examples in each class of {label!r} to probe")
+            raise JaxclError(f"too few examples in each class of {label!r} to probe")
         remaining[rows] = False
         return Part("train", rows)
 
