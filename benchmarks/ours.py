@@ -6,10 +6,14 @@ import time
 from typing import Any
 
 import jax
+import numpy as np
+import psutil
 
 import jaxcl
 from benchmarks import workloads
 from benchmarks.workloads import Workload
+from jaxcl.data import load_dataset
+from jaxcl.data.pixels import Pixels
 from jaxcl.runtime.run_folder import RunFolder
 
 
@@ -46,9 +50,34 @@ def train(workload: Workload, changes: dict[str, Any] | None = None) -> dict[str
     return workloads.speeds(workload, warm_up, sum(timed) + closing) | {"peak_bytes": peak}
 
 
+def train_cached(workload: Workload) -> dict[str, float]:
+    data = jaxcl.load_config({}, settings(workload)).data
+    pixels = Pixels.for_training(load_dataset(data).train, data)
+    for rows in np.array_split(np.arange(len(pixels.split)), len(pixels.split) // 256 + 1):
+        pixels[rows]  # As a first epoch would.
+    return train(workload)
+
+
 def train_uncached(workload: Workload) -> dict[str, float]:
     return train(workload, {"data.cache_gib": 0})
 
 
 def train_resident(workload: Workload) -> dict[str, float]:
     return train(workload, {"data.placement": "device"})
+
+
+def race(workdir: str, changes: dict[str, Any]) -> dict[str, float]:
+    """Times everything from this process's start, in a new workdir under `workdir`."""
+    os.makedirs(workdir, exist_ok=True)
+    workdir = tempfile.mkdtemp(dir=workdir)
+    jaxcl.pretrain("cifar10_fast", workdir, changes)
+    trained = time.time()
+    pre = jaxcl.run("cifar10_fast", workdir, changes)["layers"]["pre"]
+    started = psutil.Process().create_time()
+    return {
+        "seconds to the last step": trained - started,
+        "seconds with probes": time.time() - started,
+        "validation": pre["linear"]["validation_top1"],
+        "linear": pre["linear"]["top1"],
+        "kNN": pre["knn"]["top1"],
+    }

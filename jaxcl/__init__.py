@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from jaxcl.features import read_features
     from jaxcl.pipeline import extract, pretrain, probe, run, write_report
     from jaxcl.runtime.errors import JaxclError
+    from jaxcl.studies import check_theory, sweep
 
 __all__ = [
     "JaxclError",
+    "check_theory",
     "default_config",
     "extract",
     "load_config",
@@ -22,6 +24,7 @@ __all__ = [
     "read_features",
     "run",
     "shipped_configs",
+    "sweep",
     "write_report",
 ]
 _HOMES = {
@@ -29,12 +32,13 @@ _HOMES = {
     "read_features": "features",
     **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config"),
     **dict.fromkeys(("extract", "pretrain", "probe", "run", "write_report"), "pipeline"),
+    **dict.fromkeys(("check_theory", "sweep"), "studies"),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"jaxcl.{_HOMES[name]}"), name)
-    if name in ("augment", "losses", "methods", "models"):
+    if name in ("augment", "losses", "methods", "models", "theory"):
         return importlib.import_module(f"jaxcl.{name}")
     raise AttributeError(f"module 'jaxcl' has no attribute {name!r}")

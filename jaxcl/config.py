@@ -24,6 +24,7 @@ ConfigLike = PathLike | ConfigDict | Mapping[str, Any] | Experiment
 Overrides = Mapping[str, Any]
 Section = TypeVar("Section", bound=Settings)
 _SHIPPED = "jaxcl.configs"
+_GRID = "sweep.grid."
 _PARTS = ("method.name", "model.encoder", "data.source")
 
 
@@ -35,7 +36,7 @@ def default_config() -> ConfigDict:
     tree = Experiment().as_json()
     tree["views"] = tree["views"]["a"] | {"a": {}, "b": {}}
     tree["method"] = {"name": tree["method"]["name"]}  # Its other keys depend on the name.
-    return ConfigDict(tree, type_safe=False)
+    return ConfigDict(tree, type_safe=False, allow_dotted_keys=True)
 
 
 def shipped_configs() -> dict[str, str]:
@@ -65,11 +66,27 @@ def load_config(config: ConfigLike, overrides: Overrides | None = None) -> Exper
     if "train.epochs" in changes:  # Or the file's own steps would silently win.
         settings.pop("train.steps", None)
 
+    if "seed" in changes:
+        settings.pop("sweep.seeds", None)
+    for key in overrides or {}:  # A setting that is given one value is no longer swept.
+        settings.pop(_GRID + key, None)
+
     settings |= changes | {"method.name": name}
+    grid = {
+        key.removeprefix(_GRID): settings.pop(key)
+        for key in list(settings)
+        if key.startswith(_GRID)
+    }
     _check_keys(settings, method)
     tree = nest(settings)
+    tree.setdefault("sweep", {})["grid"] = grid
     tree["method"] = validate(method, tree["method"], "method")
     experiment = validate(Experiment, tree)
+    for key, value in flatten(experiment.as_json()).items():
+        if isinstance(settings.get(key), bool) and not isinstance(value, bool):
+            raise JaxclError(
+                f"{key} cannot be {settings[key]}: it should be an integer or a number"
+            )
     find_part("model.encoder", experiment.model.encoder, ENCODERS)
     return experiment
 
@@ -85,7 +102,12 @@ def only_sections(overrides: Overrides | None, *sections: str) -> dict[str, Any]
 def with_absolute_paths(experiment: Experiment) -> Experiment:
     """Lets later stages find the data from any working folder."""
     data = experiment.data
-    names = ["tfds_dir", "cache_dir", "index_dir", *["source"] * is_path(data.source)]
+    names = [
+        "tfds_dir",
+        "cache_dir",
+        "index_dir",
+    ]
+    names += [name for name in ("source", "digits") if is_path(getattr(data, name))]
     paths = {name: str(as_path(path)) for name in names if (path := getattr(data, name))}
     return experiment.replace(data=data.replace(**paths))
 
@@ -121,6 +143,8 @@ def validate(kind: type[Section], values: Mapping[str, Any], *section: str) -> S
         fault = error.errors()[0]
         key = ".".join([*section, *(str(part) for part in fault["loc"] if "[" not in str(part))])
         advice = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if fault["type"] == "extra_forbidden":
+            raise JaxclError(f"unknown config key {key!r}: see docs/configs.md") from None
         if fault["type"] == "missing":
             raise JaxclError(f"{key} needs a value") from None
         raise JaxclError(f"{key} cannot be {fault['input']!r}: {advice}") from None

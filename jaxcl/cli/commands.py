@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import jaxcl
-from jaxcl.report import tables
+from jaxcl.report import study_tables, tables
 
 
 def run(options: Namespace) -> None:
@@ -26,6 +26,18 @@ def probe(options: Namespace) -> None:
 
 def report(options: Namespace) -> None:
     print(jaxcl.write_report(options.folder))
+
+
+def sweep(options: Namespace) -> None:
+    summary = jaxcl.sweep(options.config, _workdir(options), options.overrides, part=options.part)
+    print(study_tables.sweep_summary(summary))
+    if failed := sum(run["status"] == "failed" for run in summary["runs"]):
+        raise jaxcl.JaxclError(f"{failed} runs failed; the same command tries them again")
+
+
+def theory(options: Namespace) -> None:
+    results = jaxcl.check_theory(options.workdir, seed=options.seed)
+    print(*map(tables.as_text, study_tables.theory_tables(results)), sep="\n\n")
 
 
 def configs(options: Namespace) -> None:

@@ -1,6 +1,7 @@
 """The commands and their options. Nothing heavy is imported, so help is instant."""
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
 
 from jaxcl.cli import commands
@@ -27,6 +28,12 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     return options
 
 
+def _part(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise argparse.ArgumentTypeError("write it as I/N, such as 0/4")
+    return int(match[1]), int(match[2])
+
+
 def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jaxcl", description="Contrastive representation learning in JAX and Flax."
@@ -41,12 +48,20 @@ def _make_parser() -> argparse.ArgumentParser:
         added.set_defaults(command=command, takes_overrides=sets is not None)
         return added
 
-    for training in (
-        add(commands.run, "pretrain, extract, probe and report; the same command resumes"),
-        add(commands.pretrain, "train an encoder; the same command resumes"),
-    ):
+    run = add(commands.run, "pretrain, extract, probe and report; the same command resumes")
+    pretrain = add(commands.pretrain, "train an encoder; the same command resumes")
+    sweep = add(commands.sweep, "run a grid of settings × seeds; the same command resumes")
+    for training in (run, pretrain, sweep):
         training.add_argument("config", metavar="CONFIG", help=_CONFIG_HELP)
         training.add_argument("--workdir", metavar="DIR", help="default: runs/CONFIG")
+
+    sweep.add_argument(
+        "--part",
+        type=_part,
+        default=(0, 1),
+        metavar="I/N",
+        help="take every Nth run, from the Ith on (counting from 0)",
+    )
 
     extract = add(
         commands.extract,
@@ -59,10 +74,16 @@ def _make_parser() -> argparse.ArgumentParser:
     extract.add_argument("--out", metavar="FEATURES", help="default: a folder in DIR")
 
     for reading in (
-        add(commands.probe, "score each layer's features", "a setting under probe"),
+        add(commands.probe, "score each layer's features", "tasks, or a setting under probe"),
         add(commands.report, "write report.html", None),
     ):
         reading.add_argument("folder", metavar="DIR_OR_FEATURES", help="a run or a feature folder")
+
+    theory = add(commands.theory, "check the projection-head theory against training", None)
+    theory.add_argument(
+        "--workdir", metavar="DIR", default="runs/theory", help="default: runs/theory"
+    )
+    theory.add_argument("--seed", type=int, default=0)
 
     configs = add(commands.configs, "list the shipped configs, or show every setting of one")
     configs.add_argument("config", metavar="CONFIG", nargs="?", help=_CONFIG_HELP)

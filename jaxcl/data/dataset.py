@@ -16,7 +16,7 @@ Images = np.ndarray | Callable[[int], bytes]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
-    """Examples in the source's order. Every array but `images` has one entry an example."""
+    """Examples in the source's order. Every array but the pixels has one entry an example."""
 
     images: Images
     positions: np.ndarray  # Where in `images` each example is.
@@ -24,6 +24,7 @@ class Split:
     digests: np.ndarray  # Equal for equal pictures.
     sizes: np.ndarray  # (N, 2): height and width, upright.
     columns: Mapping[str, np.ndarray]  # Labels and groups.
+    overlays: np.ndarray | None = None  # Pixels to blend onto `images`, at the same positions.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -44,7 +45,7 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """Splits as a reader found them: their columns hold any values, numbered by `names` if given."""
+    """Splits as a reader found them. Columns hold any values; integers may index `names`."""
 
     splits: Mapping[str, Split]
     names: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)

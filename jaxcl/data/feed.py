@@ -15,7 +15,7 @@ from jaxcl.runtime import devices
 
 _RESIDENT_SHARE = 0.25  # Of a device's memory.
 
-# `image` is uint8 (N, H, W, 3), `aspect` the picture's true width over its height, `label` int32.
+# What `Pixels.examples` gives, and an int32 `label`.
 Examples = dict[str, jax.Array]
 
 
@@ -34,15 +34,13 @@ class Streamed(NamedTuple):
 class Feed:
     def __init__(self, split: Split, label: str, settings: DataSettings, mesh: Mesh) -> None:
         self._pixels = Pixels.for_training(split, settings)
-        self._aspects = (split.sizes[:, 1] / split.sizes[:, 0]).astype(np.float32)
         self._labels = split.columns[label]
         self._mesh = mesh
         fits = self._pixels.nbytes <= _RESIDENT_SHARE * devices.memory_bytes(mesh)
         self.is_resident = settings.placement == "device" or (settings.placement == "auto" and fits)
 
     def examples(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        image = self._pixels[rows]
-        return {"image": image, "aspect": self._aspects[rows], "label": self._labels[rows]}
+        return self._pixels.examples(rows) | {"label": self._labels[rows]}
 
     def dispatches(
         self, order: Order, steps: range

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.errors import JaxclError, unknown
 
 MISSING = -1
 _MISSING_TEXT = {"", "-1", "nan", "n/a", "#n/a", "null"}
@@ -22,6 +22,14 @@ def column_name(header: str) -> str:
     """Turns a header into a name that is safe for a file."""
     name = re.sub(r"\W+", "_", clean_text(header).lower()).strip("_")
     return f"{name}_column" if _RESERVED.fullmatch(name) else name
+
+
+def find_column(kind: str, name: str, columns: Collection[str]) -> str:
+    """Finds a column by its name, or by the header that it had."""
+    for spelling in (name, column_name(name)):
+        if spelling in columns:
+            return spelling
+    raise unknown(kind, name, columns)
 
 
 def number_column(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from jaxcl.data import arrays, digits, folders, tables, tfds
+from jaxcl.data import arrays, compose, digits, folders, layouts, tables, tfds
 from jaxcl.data.dataset import Dataset, Source, Split
-from jaxcl.data.labels import MISSING, clean_text, column_name, number_column
+from jaxcl.data.labels import MISSING, clean_text, find_column, number_column
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.splits import evaluation_split, has_own_validation, hold_out, is_labelled
 from jaxcl.runtime.errors import JaxclError, listing, suggestion, unknown
@@ -21,7 +21,11 @@ _USUAL_LABELS = ("label", "labels", "class", "class_name", "category", "target",
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
-    splits, class_names = _number_columns(_read_source(settings))
+    if settings.compose:
+        source, settings = _compose(settings), settings.replace(classes=())
+    else:
+        source = _read_source(settings)
+    splits, class_names = _number_columns(source)
     label = _choose_label(settings.label, class_names)
     if settings.classes:
         names = class_names.get(label, [])
@@ -41,6 +45,16 @@ def is_path(source: str) -> bool:
     return is_remote(source) or ":" not in source or as_path(source).exists()
 
 
+def _compose(settings: DataSettings) -> Source:
+    """Cuts `data.classes` from the part that gives the label."""
+    photos = settings.replace(compose=None, label=None)
+    ink = settings.for_source(settings.digits)
+    if settings.compose == "two_cues":
+        return compose.two_cues(load_dataset(photos), load_dataset(ink), settings)
+    photos, ink = photos.replace(classes=()), ink.replace(classes=settings.classes)
+    return compose.digit_overlay(load_dataset(photos), load_dataset(ink), settings)
+
+
 def _read_source(settings: DataSettings) -> Source:
     if settings.source.startswith("tfds:"):
         return tfds.read(settings.source.removeprefix("tfds:"), settings)
@@ -55,6 +69,8 @@ def _read_source(settings: DataSettings) -> Source:
         )
     if files := arrays.find_files(path, settings):
         return arrays.read(files, settings)
+    if path.is_dir() and (published := layouts.read_published(path, settings)):
+        return published
     if found := tables.find_tables(path, settings):
         return tables.read(found, settings)
     if not path.is_dir():
@@ -81,9 +97,7 @@ def _number_columns(source: Source) -> tuple[dict[str, Split], dict[str, list[st
 
 def _choose_label(requested: str | None, columns: Mapping[str, object]) -> str:
     if requested is not None:
-        if column_name(requested) not in columns:
-            raise unknown("data.label", requested, columns)
-        return column_name(requested)
+        return find_column("data.label", requested, columns)
     usual = [name for name in _USUAL_LABELS if name in columns]
     if not usual and len(columns) > 1:
         raise JaxclError(f"which column is the label? Set data.label to one of {listing(columns)}")

@@ -47,6 +47,14 @@ class Pixels:
     def nbytes(self) -> int:
         return len(self.split) * math.prod(self.shape) * 3
 
+    def examples(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Gives what views are made from: `image`, its true `aspect`, and any `overlay`."""
+        heights, widths = np.moveaxis(self.split.sizes[rows], -1, 0)
+        examples = {"image": self[rows], "aspect": (widths / heights).astype(np.float32)}
+        if self.split.overlays is not None:
+            examples["overlay"] = self.split.overlays[self.split.positions[rows]]
+        return examples
+
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         images = self.split.images
         if isinstance(images, np.ndarray) and images.shape[1:3] == self.shape:

@@ -18,8 +18,10 @@ class DataSettings(Settings):
     validation_split: Annotated[str | None, INCIDENTAL] = None
     test_split: Annotated[str | None, INCIDENTAL] = None
     folders_are_classes: Annotated[bool, INCIDENTAL] = True
+    digits: Annotated[str, INCIDENTAL] = "tfds:mnist"
     skip_broken: Annotated[bool, INCIDENTAL] = False
 
+    compose: Literal["digit_overlay", "two_cues"] | None = None
     label: str | None = None
     classes: Items[str] = ()
     holdout_share: Share = 0.2
@@ -36,7 +38,15 @@ class DataSettings(Settings):
 
     def for_source(self, source: str) -> "DataSettings":
         """Keeps the preprocessing and this machine's folders, and nothing about the old source."""
-        kept = ("image_size", "tfds_dir", "workers", "cache_dir", "cache_gib", "index_dir")
+        kept = (
+            "image_size",
+            "digits",
+            "tfds_dir",
+            "workers",
+            "cache_dir",
+            "cache_gib",
+            "index_dir",
+        )
         return DataSettings(source=source, **{name: getattr(self, name) for name in kept})
 
     def named_splits(self) -> dict[str, str]:

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxcl.augment import blend
 from jaxcl.data.pixels import Pixels, prefetch
 from jaxcl.methods import Outputs, Weights
 from jaxcl.methods.learner import Learner
@@ -31,7 +32,7 @@ class Embedder:
         precision: Precision,
         untrained: Weights | None = None,
     ) -> None:
-        self._mesh, self._size = mesh, learner.image_size
+        self._mesh, self._size, self.overlay = mesh, learner.image_size, learner.overlay
         arguments = devices.replicate((learner, weights, untrained), mesh)
         self._step = functools.partial(_embed, *arguments, precision=precision)
 
@@ -45,13 +46,24 @@ class Embedder:
         self, pixels: Pixels, batch_size: int, layers: tuple[str, ...]
     ) -> Iterator[dict[str, np.ndarray]]:
         """Yields float32 features of every example once, in order."""
-        count = len(pixels.split)
+        return self.embed(pixels.examples, len(pixels.split), batch_size, layers)
+
+    def embed(
+        self,
+        examples: Callable[[np.ndarray], Mapping[str, np.ndarray]],
+        count: int,
+        batch_size: int,
+        layers: tuple[str, ...],
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """Does the same for any function from rows to their `image` and, optionally, `overlay`."""
         batch_size = math.ceil(batch_size / self._mesh.size) * self._mesh.size
 
         def load(start: int) -> jax.Array:
-            images = pixels[np.arange(start, min(start + batch_size, count))]
-            padding = [(0, batch_size - len(images))] + [(0, 0)] * 3
-            return devices.shard(np.pad(images, padding), self._mesh)
+            found = examples(np.arange(start, min(start + batch_size, count)))
+            padding = [(0, batch_size - len(found["image"]))] + [(0, 0)] * 3
+            parts = [np.pad(found[name], padding) for name in ("image", "overlay") if name in found]
+            images, *overlay = devices.shard(parts, self._mesh)
+            return blend(images, *overlay, self.overlay.strength) if overlay else images
 
         starts = range(0, count, batch_size)
         running = (self._step(images, layers=layers) for images in prefetch(load, starts))

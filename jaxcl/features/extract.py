@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from etils import epath
 
+from jaxcl.augment import ViewPair
 from jaxcl.data import Dataset, DataSettings, Split
 from jaxcl.data.folders import is_clutter
 from jaxcl.data.pixels import Pixels
 from jaxcl.features.embedder import Embedder
+from jaxcl.features.pairs import embed_pairs
 from jaxcl.features.settings import FeatureSettings
-from jaxcl.features.store import META, UNFINISHED, read_meta, spread_rows
+from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta, spread_rows
 from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import read_json, write_json
@@ -29,6 +31,7 @@ def write_features(
     folder: epath.Path,
     checkpoint: Mapping[str, Any],
     data: DataSettings,
+    views: ViewPair,
     settings: FeatureSettings,
 ) -> None:
     """Does nothing if `folder` already holds these features, and refuses if it holds others."""
@@ -58,9 +61,9 @@ def write_features(
         pixels = Pixels.for_evaluation(split, data)
         batches = embedder.batches(pixels, settings.batch_size, tuple(missing))
         _write_layers(folder / name, batches, len(split), missing)
-        for column, values in _columns(dataset, name, data).items():
-            with (folder / name / f"{column}.npy").open("wb") as file:
-                np.save(file, values, allow_pickle=False)
+        _write_arrays(folder / name, _columns(dataset, name, data))
+    pairs = embed_pairs(embedder, dataset.train, data, views, settings.batch_size, tuple(missing))
+    _write_arrays(folder / "train" / PAIRS, pairs)
     write_json(folder / META, formats.stamp("features", meta | {"layers": present | widths}))
     (folder / UNFINISHED).unlink(missing_ok=True)
     say(f"Wrote {', '.join(missing)} to {folder}")
@@ -105,6 +108,13 @@ def _write_layers(
             for name, file in files.items():
                 file.write(batch[name].tobytes())
             bar.update(len(batch[name]))
+
+
+def _write_arrays(folder: epath.Path, arrays: Mapping[str, np.ndarray]) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, array in arrays.items():
+        with (folder / f"{name}.npy").open("wb") as file:
+            np.save(file, array, allow_pickle=False)
 
 
 def _columns(dataset: Dataset, name: str, data: DataSettings) -> dict[str, np.ndarray]:

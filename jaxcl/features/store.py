@@ -14,9 +14,10 @@ from jaxcl.data.splits import match_splits
 from jaxcl.features.embedder import layer_order
 from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import PathLike, as_path, is_remote, read_json
+from jaxcl.runtime.files import PathLike, as_path, is_remote
 
 META = "meta.json"
+PAIRS = "pairs"
 UNFINISHED = "unfinished"  # A file that stands in the folder while jaxcl writes to it.
 
 
@@ -27,6 +28,7 @@ class FeatureSplit:
     ids: np.ndarray | None = None
     for_validation: np.ndarray | None = None
     previews: np.ndarray | None = None  # Small pictures of the rows that `spread_rows` names.
+    pairs: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Of two views.
 
     def __len__(self) -> int:
         return len(next(iter(self.layers.values())))
@@ -37,6 +39,10 @@ class Features:
     splits: Mapping[str, FeatureSplit]
     class_names: Mapping[str, list[str]]
     meta: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.meta.get("label", "label")
 
     @property
     def layers(self) -> list[str]:
@@ -50,11 +56,7 @@ def spread_rows(count: int, most: int) -> np.ndarray:
 
 
 def read_meta(folder: epath.Path) -> dict[str, Any] | None:
-    if not (folder / META).exists():
-        return None
-    meta = read_json(folder / META)
-    formats.check_version("features", meta, folder / META)
-    return meta
+    return formats.read("features", folder / META) if (folder / META).exists() else None
 
 
 def read_features(path: PathLike) -> Features:
@@ -88,6 +90,8 @@ def read_features(path: PathLike) -> Features:
         split: FeatureSplit(layers[split], {c: columns[c][split] for c in columns}, *extras[split])
         for split in arrays
     }
+    pairs = {file.stem: read_npy(file) for file in (folder / names["train"]).glob(f"{PAIRS}/*.npy")}
+    splits["train"] = dataclasses.replace(splits["train"], pairs=pairs)
     return Features(splits, class_names, meta)
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcl.models import Layers, ModelSettings, Network
 from jaxcl.runtime.settings import Settings
@@ -52,6 +53,10 @@ class Method(Settings):
 
     def network(self, model: ModelSettings, layers: Layers, num_classes: int) -> nn.Module:
         return Network(model, layers)
+
+    def select_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+        """Picks, on the host, which of the available training `rows` to use."""
+        return rows
 
     def init(self, weights: Weights, num_examples: int) -> Any:
         """Makes the method's extra state from the initial weights."""

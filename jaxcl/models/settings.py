@@ -11,6 +11,7 @@ class ModelSettings(Settings):
     encoder: str = "small"
     width: Positive = 1.0
     stem: Literal["auto", "small", "large"] = "auto"
+    weights: Annotated[str | None, INCIDENTAL] = None  # Identified by their content.
     remat: Annotated[bool, INCIDENTAL] = False
     pixel_mean: Annotated[tuple[float, float, float], FROM_TEXT] = (0.485, 0.456, 0.406)
     pixel_std: Annotated[tuple[Positive, Positive, Positive], FROM_TEXT] = (0.229, 0.224, 0.225)

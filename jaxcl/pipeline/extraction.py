@@ -4,22 +4,25 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 from etils import epath
 from jax.sharding import Mesh
 
 from jaxcl.config import Overrides, load_config, only_sections, with_absolute_paths
-from jaxcl.data import Dataset
+from jaxcl.data import Dataset, DataSettings
 from jaxcl.features import Embedder
 from jaxcl.features.extract import write_features
 from jaxcl.methods.learner import initial_weights
 from jaxcl.pipeline.pretraining import open_dataset, start_devices
-from jaxcl.runtime import checkpoints, devices
+from jaxcl.pipeline.weights import read_checkpoint_record, read_weights, stored_experiment
+from jaxcl.runtime import devices
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, as_path
 from jaxcl.runtime.precision import choose_precision
 from jaxcl.runtime.run_folder import RunFolder
 from jaxcl.train.experiment import Experiment
+
+# What pretraining asked of the devices does not bind the machine that runs a later stage.
+ANY_DEVICES = {"devices.require": "any", "devices.count": None}
 
 
 def extract(
@@ -47,9 +50,7 @@ def extract(
     changes = only_sections(overrides, "data", "features", "devices")
     if "data.image_size" in changes:
         raise JaxclError("data.image_size is stored with the weights, and cannot be changed")
-    # What pretraining asked of the devices does not bind the machine that extracts.
-    anywhere = {"devices.require": "any", "devices.count": None}
-    experiment = load_config(experiment, anywhere | changes)
+    experiment = load_config(experiment, ANY_DEVICES | changes)
 
     mesh = start_devices(experiment)
     dataset = open_dataset(experiment.data)
@@ -69,30 +70,21 @@ def embed_dataset(
     mesh: Mesh,
     out: PathLike | None = None,
 ) -> epath.Path:
-    source = None
-    if dataset.digest != record["data_digest"]:
-        source = re.sub(r"\W+", "_", experiment.data.source.rstrip("/").rpartition("/")[2])
+    source = None if dataset.digest == record["data_digest"] else source_name(experiment.data)
     target = features_folder(folder, record, source) if out is None else as_path(out)
 
-    learner = experiment.learner(record["num_classes"], record["num_examples"])
-    shapes = jax.eval_shape(initial_weights, learner, 0)
-    weights = checkpoints.read_item(folder.checkpoints, record["step"], "weights", shapes)
+    learner, weights = read_weights(folder, record, experiment)
     untrained = initial_weights(learner, experiment.seed) if experiment.features.baselines else None
     precision = choose_precision(experiment.train.precision, devices.first_device(mesh))
     embedder = Embedder(learner, weights, mesh, precision, untrained)
-    write_features(embedder, dataset, target, record, experiment.data, experiment.features)
+    write_features(
+        embedder, dataset, target, record, experiment.data, experiment.views, experiment.features
+    )
     return target
 
 
-def read_checkpoint_record(folder: RunFolder, step: int | None = None) -> dict[str, Any]:
-    step = checkpoints.find_step(folder.checkpoints, step)
-    return checkpoints.read_record(folder.checkpoints, step)
-
-
-def stored_experiment(folder: RunFolder, record: Mapping[str, Any]) -> Experiment:
-    """Prefers the run's own config to the checkpoint's copy, whose paths may be older."""
-    stored = folder.stored() if folder.record.exists() else None
-    return load_config(stored[0] if stored else record["config"])
+def source_name(data: DataSettings) -> str:
+    return re.sub(r"\W+", "_", data.source.rstrip("/").rpartition("/")[2])
 
 
 def features_folder(

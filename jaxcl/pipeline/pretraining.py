@@ -1,15 +1,22 @@
 """The first stage: from a config to checkpoints."""
 
+import dataclasses
+import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
+import jax
 from etils import epath
 from jax.sharding import Mesh
 
 from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
 from jaxcl.data import Dataset, DataSettings, load_dataset
+from jaxcl.pipeline.task_configs import check_tasks
+from jaxcl.pipeline.weights import starting_encoder
 from jaxcl.runtime import cpu, devices
 from jaxcl.runtime.compilation import cache_compilations
+from jaxcl.runtime.digests import digest
 from jaxcl.runtime.dotted import flatten, nest
 from jaxcl.runtime.errors import JaxclError, listing
 from jaxcl.runtime.files import PathLike
@@ -19,32 +26,44 @@ from jaxcl.train.experiment import Experiment
 from jaxcl.train.loop import train
 from jaxcl.train.plan import Plan, check_batch, make_plan
 
+_DATASETS_KEPT = 4
+_IDENTIFIED_BY_CONTENT = {
+    "data": "data (its images, labels or splits differ from those of data.source)",
+    "weights": "model.weights",
+}
+
 
 def pretrain(
     config: ConfigLike, workdir: PathLike, overrides: Overrides | None = None
 ) -> epath.Path:
     """Trains an encoder, or resumes training it. Returns the workdir."""
     folder = RunFolder(workdir)
-    train(prepare(load_config(config, overrides), folder), folder)
+    train(prepare(load_config(config, overrides), folder, dataset_loader()), folder)
     return folder.path
 
 
-def prepare(experiment: Experiment, folder: RunFolder) -> Plan:
+def prepare(
+    experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
+) -> Plan:
     """Makes every check, the quick ones first, and only then writes to the folder."""
-    stored_config, stored_digest = folder.stored() or (None, None)
-    if stored_config is not None:
-        _check_same_settings(stored_config, experiment, folder)
+    stored = stored_claim(experiment, folder)
     mesh = start_devices(experiment)
     check_batch(experiment.train.batch_size, mesh)
-    dataset = open_dataset(experiment.data)
-    if stored_digest not in (None, dataset.digest):
-        raise JaxclError(
-            f"{folder.path} holds a run on other data: the images, labels or splits of "
-            f"{experiment.data.source} differ from it. Choose another workdir"
-        )
+    encoder = starting_encoder(experiment)
+    dataset = load(experiment.data)
+    digests = {"data": dataset.digest, "weights": encoder and digest(*jax.tree.leaves(encoder))}
+    for name, what in _IDENTIFIED_BY_CONTENT.items():
+        if stored and stored["digests"][name] != digests[name]:
+            raise JaxclError(f"{folder.path} holds a run with other {what}: choose another workdir")
     plan = make_plan(with_absolute_paths(experiment), dataset, mesh)
-    folder.claim(plan.experiment.as_json(), dataset.digest)
-    return plan
+    check_tasks(experiment, load, mesh)
+    folder.claim(plan.experiment.as_json(), digests)
+    return dataclasses.replace(plan, encoder=encoder)
+
+
+def dataset_loader() -> Callable[[DataSettings], Dataset]:
+    """Gives a function that remembers the data sets that it has just opened."""
+    return functools.lru_cache(_DATASETS_KEPT)(open_dataset)
 
 
 def start_devices(experiment: Experiment) -> Mesh:
@@ -65,8 +84,11 @@ def open_dataset(settings: DataSettings) -> Dataset:
     return dataset
 
 
-def _check_same_settings(stored: dict[str, Any], experiment: Experiment, folder: RunFolder) -> None:
-    now, settings = experiment.identity(), flatten(stored)
+def stored_claim(experiment: Experiment, folder: RunFolder) -> dict[str, Any] | None:
+    """Gives what `RunFolder.stored` does, and refuses a run with other settings."""
+    if (stored := folder.stored()) is None:
+        return None
+    now, settings = experiment.identity(), flatten(stored["config"])
     for key, part in experiment.parts().items():  # A user's file may have moved since.
         if os.path.basename(settings[key]) == now[key]:
             settings[key] = part
@@ -77,3 +99,4 @@ def _check_same_settings(stored: dict[str, Any], experiment: Experiment, folder:
         raise JaxclError(
             f"{folder.path} holds a different experiment ({changes}): choose another workdir"
         )
+    return stored

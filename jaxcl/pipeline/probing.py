@@ -8,13 +8,17 @@ from etils import epath
 from jaxcl.config import Overrides, load_config, only_sections
 from jaxcl.features import Features, read_features
 from jaxcl.features.store import META
-from jaxcl.pipeline.extraction import features_folder, read_checkpoint_record
-from jaxcl.probes import ProbeSettings, probe_features
+from jaxcl.pipeline.extraction import ANY_DEVICES, features_folder
+from jaxcl.pipeline.pretraining import dataset_loader
+from jaxcl.pipeline.transfer import Transfer
+from jaxcl.pipeline.weights import read_checkpoint_record, stored_experiment
+from jaxcl.probes import probe_features
 from jaxcl.runtime import checkpoints, formats
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.files import PathLike, read_json, write_json
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.runtime.files import PathLike, write_json
+from jaxcl.runtime.run_folder import SWEEP_SUMMARY, RunFolder
+from jaxcl.train.experiment import Experiment
 
 _ORIGIN = ("step", "weights_digest", "source", "data_digest", "layers")
 
@@ -24,45 +28,47 @@ def probe(path: PathLike, overrides: Overrides | None = None) -> dict[str, Any]:
 
     Args:
       path: a run or a feature folder.
-      overrides: settings under `probe`.
+      overrides: `tasks`, or settings under `probe`.
     """
     folder = RunFolder(path)
-    stored = read_json(folder.record)["config"] if folder.record.exists() else {}
-    kept = {key: stored[key] for key in ("description", "probe") if key in stored}
-    experiment = load_config(kept, only_sections(overrides, "probe"))
+    features, stored = open_features(folder), {}
+    if folder.is_run():
+        stored = stored_experiment(folder, read_checkpoint_record(folder)).as_json()
+    experiment = load_config(stored, ANY_DEVICES | only_sections(overrides, "probe", "tasks"))
     cache_compilations()
-    return write_results(folder, open_features(folder), experiment.probe, experiment.description)
+    return write_results(Transfer(folder, experiment, features, dataset_loader()))
 
 
-def write_results(
-    folder: RunFolder, features: Features, settings: ProbeSettings, description: str
-) -> dict[str, Any]:
-    results = describe_probing(features, settings, description) | probe_features(features, settings)
-    write_json(folder.results, results)
+def write_results(transfer: Transfer) -> dict[str, Any]:
+    features, experiment = transfer.features, transfer.experiment
+    results = describe_probing(features, experiment) | probe_features(features, experiment.probe)
+    results["tasks"] = transfer.run_tasks()
+    write_json(transfer.folder.results, results)
     return results
 
 
-def describe_probing(
-    features: Features, settings: ProbeSettings, description: str
-) -> dict[str, Any]:
+def describe_probing(features: Features, experiment: Experiment) -> dict[str, Any]:
     """Gives the part of the results that says what they were computed from."""
-    origin = {"features": _origin(features), "settings": settings.model_dump(mode="json")}
-    return formats.stamp("results", {"description": description, **origin})
+    origin = {"features": _origin(features), "settings": probing_settings(experiment)}
+    return formats.stamp("results", {"description": experiment.description, **origin})
+
+
+def probing_settings(experiment: Experiment) -> dict[str, Any]:
+    return experiment.model_dump(mode="json", include={"probe", "tasks"})
 
 
 def read_results(folder: RunFolder) -> dict[str, Any] | None:
-    if not folder.results.exists():
-        return None
-    results = read_json(folder.results)
-    formats.check_version("results", results, folder.results)
-    return results
+    return formats.read("results", folder.results) if folder.results.exists() else None
 
 
 def write_report(path: PathLike) -> epath.Path:
-    """Writes report.html for a run or a probed feature folder. Returns its path."""
+    """Writes report.html for a run, a probed feature folder or a sweep. Returns its path."""
     from jaxcl.report.run_page import write_run_page  # Matplotlib is slow to load.
+    from jaxcl.report.sweep_page import write_sweep_page
 
     folder = RunFolder(path)
+    if (summary := folder.path / SWEEP_SUMMARY).exists():
+        return write_sweep_page(folder.path, formats.read("sweep", summary))
     results = read_results(folder)
     if results is None and not folder.is_run():
         raise JaxclError(f"{folder.path} holds no run and no results.json: run `jaxcl probe` first")

@@ -1,15 +1,20 @@
 """All stages, end to end."""
 
+from collections.abc import Callable
 from typing import Any
 
 from jaxcl.config import ConfigLike, Overrides, load_config
+from jaxcl.data import Dataset, DataSettings
 from jaxcl.features import read_features
-from jaxcl.pipeline import extraction, pretraining, probing
+from jaxcl.pipeline import pretraining, probing
+from jaxcl.pipeline.extraction import embed_dataset
+from jaxcl.pipeline.transfer import Transfer
+from jaxcl.pipeline.weights import read_checkpoint_record
 from jaxcl.runtime.files import PathLike
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.train.experiment import Experiment
 from jaxcl.train.loop import train
-from jaxcl.train.plan import Plan
 
 
 def run(
@@ -23,21 +28,22 @@ def run(
       overrides: new values by dotted key, such as `{"train.epochs": 5}`.
     """
     folder = RunFolder(workdir)
-    results = complete(pretraining.prepare(load_config(config, overrides), folder), folder)
+    results = complete(load_config(config, overrides), folder, pretraining.dataset_loader())
     say(f"Report: {probing.write_report(folder.path)}")
     return results
 
 
-def complete(plan: Plan, folder: RunFolder) -> dict[str, Any]:
-    """Takes a prepared run as far as results.json."""
-    experiment = plan.experiment
+def complete(
+    experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
+) -> dict[str, Any]:
+    """Takes a run as far as results.json."""
+    plan = pretraining.prepare(experiment, folder, load)
     train(plan, folder)
-    record = extraction.read_checkpoint_record(folder)
+    record = read_checkpoint_record(folder)
     features = read_features(
-        extraction.embed_dataset(folder, record, experiment, plan.dataset, plan.mesh)
+        embed_dataset(folder, record, plan.experiment, plan.dataset, plan.mesh)
     )
-    wanted = probing.describe_probing(features, experiment.probe, experiment.description)
-    results = probing.read_results(folder)
+    wanted, results = probing.describe_probing(features, experiment), probing.read_results(folder)
     if results and all(results.get(key) == value for key, value in wanted.items()):
         return results
-    return probing.write_results(folder, features, experiment.probe, experiment.description)
+    return probing.write_results(Transfer(folder, experiment, features, load))

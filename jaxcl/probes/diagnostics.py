@@ -1,4 +1,4 @@
-"""What can be said of a layer without labels."""
+"""Measures of the shape of a layer's features. All but `variance_kept` need no labels."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from jaxcl.features import FeatureSplit
 from jaxcl.features.store import spread_rows
 
 SAMPLE = 10_000
+_UNIFORMITY_SAMPLE = 2000
 _LEAST_SPREAD = 0.01
 _LEAST_RANK = 1.5
 _QUERIES = 10
@@ -28,6 +29,38 @@ def effective_rank(values: np.ndarray) -> float:
     """Computes RankMe (Garrido et al., 2023): the exponential of the singular values' entropy."""
     shares = values[values > 0] / values.sum()
     return float(np.exp(-np.sum(shares * np.log(shares)))) if len(shares) else 0.0
+
+
+def alignment(first: np.ndarray, second: np.ndarray) -> float:
+    """Gives the mean squared distance between two views' directions (Wang and Isola, 2020)."""
+    return float(np.square(directions(first) - directions(second)).sum(axis=1).mean())
+
+
+def uniformity(features: np.ndarray) -> float:
+    """Gives log E exp(-2 ‖u - v‖²) over pairs of directions: 0 if all are alike, -4 at best."""
+    sample = directions(features[spread_rows(len(features), _UNIFORMITY_SAMPLE)])
+    potentials = np.exp(4 * (sample @ sample.T - 1))
+    return float(np.log(potentials[~np.eye(len(sample), dtype=bool)].mean()))
+
+
+def variance_kept(
+    features: np.ndarray, groups: np.ndarray, within: np.ndarray | None = None
+) -> float:
+    """Gives the share of the variance, overall or `within` coarser groups, that lies inside groups.
+
+    Near 0, each group has collapsed to a point. Near 1, the groups cannot be told apart.
+    """
+    within = np.zeros_like(groups) if within is None else within
+    known = (groups >= 0) & (within >= 0)
+    features, groups, within = features[known], groups[known], within[known]
+
+    def scatter(*columns: np.ndarray) -> float:
+        _, cells, counts = np.unique(columns, axis=1, return_inverse=True, return_counts=True)
+        sums = np.zeros((len(counts), features.shape[1]))
+        np.add.at(sums, cells, features)
+        return float(np.square(features - (sums / counts[:, None])[cells]).sum())
+
+    return scatter(within, groups) / (scatter(within) or 1)
 
 
 def collapse_check(features: np.ndarray) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Probes every layer of stored features, and recommends one."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxcl.data.labels import column_name
+from jaxcl.data.labels import find_column
 from jaxcl.data.splits import is_labelled
 from jaxcl.features import Features
 from jaxcl.features.embedder import BASELINES
@@ -50,6 +51,19 @@ def probe_features(features: Features, settings: ProbeSettings) -> dict[str, Any
     }
 
 
+def headline_scores(results: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives each layer's accuracies in the form that tasks give theirs."""
+    return {
+        name: {
+            "linear": {"value": layer["linear"]["top1"]},
+            "kNN": {"value": layer["knn"]["top1"]},
+            "validation": {"value": layer["linear"]["validation_top1"]},
+        }
+        for name, layer in results["layers"].items()
+        if "linear" in layer
+    }
+
+
 def _describe(part: Part) -> dict[str, Any]:
     return {"split": part.split, "examples": len(part.rows)}
 
@@ -57,13 +71,11 @@ def _describe(part: Part) -> dict[str, Any]:
 def _choose_label(features: Features, settings: ProbeSettings) -> str | None:
     columns = features.splits["train"].columns
     if settings.label is None:
-        label = features.meta.get("label", "label")
+        label = features.label
         if columns and label not in columns:
             raise unknown("probe.label", label, columns)
         return label if label in columns and is_labelled(columns[label]) else None
-    label = settings.label if settings.label in columns else column_name(settings.label)
-    if label not in columns:
-        raise unknown("probe.label", settings.label, columns)
+    label = find_column("probe.label", settings.label, columns)
     if not is_labelled(columns[label]):
         raise JaxclError(f"column {label!r} has fewer than two classes in train: choose another")
     return label

@@ -28,3 +28,14 @@ def confusion(predicted: np.ndarray, labels: np.ndarray) -> dict[str, list[int]]
     """Lists the cells of the confusion matrix that are not empty."""
     cells, counts = np.unique(np.stack([labels, predicted]), axis=1, return_counts=True)
     return {"true": cells[0].tolist(), "predicted": cells[1].tolist(), "count": counts.tolist()}
+
+
+def mean_and_interval(values: np.ndarray) -> dict[str, Any]:
+    """Gives the mean of independent values, and from two or more its 95% t interval."""
+    from scipy.special import stdtrit
+
+    mean = float(np.mean(values))
+    if len(values) < 2:
+        return {"value": mean}
+    reach = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values)))
+    return {"value": mean, "interval": [mean - reach, mean + reach]}

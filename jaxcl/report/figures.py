@@ -48,6 +48,15 @@ def layer_bars(results: Mapping[str, Any]) -> Figure:
     return figure
 
 
+def spectra(by_layer: Mapping[str, Sequence[float]]) -> Figure:
+    figure, (ax,) = panels(1, 5.5, 2.8)
+    for layer, values in by_layer.items():
+        ax.semilogy(np.arange(1, len(values) + 1), np.maximum(values, 1e-6), label=layer)
+    ax.set(xlabel="rank", ylabel="singular value / largest")
+    ax.legend()
+    return figure
+
+
 def confusions(results: Mapping[str, Any], layers: Sequence[str]) -> Figure:
     names = results["class_names"]
     figure, axes = panels(len(layers), 5, 4.3, across=2)

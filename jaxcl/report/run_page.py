@@ -36,6 +36,11 @@ def _probing(results: Mapping[str, Any], features: Features | None) -> Iterator[
     labelled = results["label"] is not None
     bars = data_url(figures.layer_bars(results)) if labelled else None
     yield Section("Layers", tables.findings(results), tables.layer_table(results), bars)
+    for title, task in results["tasks"].items():
+        picture = data_url(figures.spectra(task["spectra"])) if "spectra" in task else None
+        yield Section(
+            f"Task: {title}", [tables.task_caption(task)], tables.task_table(task), picture
+        )
     if labelled:
         matrices = data_url(figures.confusions(results, own))
         yield Section("Confusion matrices", ["Of the linear probe."], picture=matrices)

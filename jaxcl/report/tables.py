@@ -16,6 +16,34 @@ def percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}"
 
 
+def estimate(value: float, high: float | None, is_accuracy: bool = True) -> str:
+    """Writes a value, and the half-width of its interval if it has one."""
+    show = percent if is_accuracy else "{:.3f}".format
+    return show(value) + ("" if high is None else f" ± {show(high - value)}")
+
+
+def task_table(task: Mapping[str, Any]) -> Table:
+    measures = list(dict.fromkeys(name for found in task["scores"].values() for name in found))
+
+    def cell(score: Mapping[str, Any] | None) -> str:
+        if score is None:
+            return "–"
+        return estimate(score["value"], score.get("interval", (None, None))[1], task["is_accuracy"])
+
+    rows = [
+        [layer, *map(cell, map(found.get, measures))] for layer, found in task["scores"].items()
+    ]
+    return [["layer", *measures], *rows]
+
+
+def task_caption(task: Mapping[str, Any]) -> str:
+    subject = f"column {task['label']!r}" + (f" of {task['source']}" if task["source"] else "")
+    if not task["is_accuracy"]:
+        return f"Measured on {task['split']}, with classes from {subject}."
+    over_draws = ", as the mean over draws ± its 95% interval" * ("drawn_from" in task)
+    return f"Accuracy in % for {subject}{over_draws}."
+
+
 def layer_table(results: Mapping[str, Any]) -> Table:
     labelled = results["label"] is not None
     scores = ["linear", "top-5", "balanced", "kNN", "validation"] if labelled else ["spread"]
@@ -68,4 +96,6 @@ def summary(results: Mapping[str, Any]) -> str:
         as_text(layer_table(results)),
         "\n".join(findings(results)),
     ]
+    for title, task in results["tasks"].items():
+        parts.append(f"{title}: {task_caption(task)}\n{as_text(task_table(task))}")
     return "\n\n".join(part for part in parts if part)

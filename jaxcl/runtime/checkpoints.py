@@ -37,12 +37,11 @@ def find_step(folder: epath.Path, step: int | None) -> int:
 def read_record(folder: epath.Path, step: int) -> dict[str, Any]:
     with _reading(folder, step):
         record = read_json(folder / str(step) / "record" / "metadata")
-    formats.check_version("checkpoint", record, folder / str(step))
-    return record
+    return formats.check_version("checkpoint", record, folder / str(step))
 
 
 def read_item(folder: epath.Path, step: int, item: str, like: Any) -> Any:
-    """Reads a tree shaped as `like` into host memory, whatever devices saved it. Deletes nothing."""
+    """Reads a tree shaped as `like` into host memory, whatever devices saved it."""
     target = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), like)
     with _reading(folder, step), ocp.StandardCheckpointer() as checkpointer:
         return checkpointer.restore(folder / str(step) / item, target)

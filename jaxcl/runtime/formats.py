@@ -3,20 +3,27 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.files import PathLike
+from etils import epath
 
-VERSIONS = {"run": 1, "checkpoint": 1, "features": 1, "results": 1}
+from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.files import PathLike, read_json
+
+VERSIONS = {"run": 1, "checkpoint": 1, "features": 1, "results": 1, "sweep": 1, "theory": 1}
 
 
 def stamp(kind: str, record: Mapping[str, Any]) -> dict[str, Any]:
     return {"format_version": VERSIONS[kind], **record}
 
 
-def check_version(kind: str, record: Mapping[str, Any], path: PathLike) -> None:
+def read(kind: str, path: epath.Path) -> dict[str, Any]:
+    return check_version(kind, read_json(path), path)
+
+
+def check_version(kind: str, record: dict[str, Any], path: PathLike) -> dict[str, Any]:
     version = record.get("format_version", 1)
     if version > VERSIONS[kind]:
         raise JaxclError(
             f"{path} has {kind} format {version}, and this jaxcl reads up to {VERSIONS[kind]}: "
             "upgrade jaxcl"
         )
+    return record

@@ -8,7 +8,9 @@ from etils import epath
 
 from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.files import PathLike, as_path, read_json, write_json
+from jaxcl.runtime.files import PathLike, as_path, write_json
+
+SWEEP_SUMMARY = "sweep.json"  # Marks a folder of many runs.
 
 
 class RunFolder:
@@ -27,14 +29,12 @@ class RunFolder:
     def is_run(self) -> bool:
         return self.record.exists() or self.checkpoints.exists()
 
-    def stored(self) -> tuple[dict[str, Any], str] | None:
-        """Gives the config and the data's digest of the run here, or None if the folder is free."""
+    def stored(self) -> dict[str, Any] | None:
+        """Gives the `config` and `digests` of the run here, or None if the folder is free."""
         if self.path.exists() and not self.path.is_dir():
             raise JaxclError(f"the workdir {self.path} is a file: name a folder")
         if self.record.exists():
-            record = read_json(self.record)
-            formats.check_version("run", record, self.record)
-            return record["config"], record["data_digest"]
+            return formats.read("run", self.record)
         for path in vars(self).values():
             if path != self.path and path.exists():
                 raise JaxclError(
@@ -42,9 +42,9 @@ class RunFolder:
                 )
         return None
 
-    def claim(self, config: Mapping[str, Any], data_digest: str) -> None:
+    def claim(self, config: Mapping[str, Any], digests: Mapping[str, Any]) -> None:
         # One file makes the claim, so a crash cannot leave half of it.
-        record = {"data_digest": data_digest, "config": config}
+        record = {"digests": digests, "config": config}
         write_json(self.record, formats.stamp("run", record))
         write_json(self.config, config)
 

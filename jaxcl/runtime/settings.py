@@ -5,7 +5,6 @@ function that takes settings as an argument is compiled again only when a static
 """
 
 import ast
-from collections.abc import Callable
 from typing import Annotated, Any, Self, TypeVar
 
 import jax
@@ -60,14 +59,6 @@ class Settings(pydantic.BaseModel):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
-
-    @pydantic.field_validator("*", mode="wrap")
-    @classmethod
-    def _refuse_truth_for_a_number(cls, value: Any, read: Callable[[Any], Any]) -> Any:
-        result = read(value)
-        if isinstance(value, bool) and not isinstance(result, bool):
-            raise ValueError("it should be an integer or a number")
-        return result
 
     @classmethod
     def marked(cls, mark: str) -> set[str]:

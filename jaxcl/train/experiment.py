@@ -3,9 +3,9 @@
 import os
 from typing import Annotated, Any
 
-from pydantic import SerializeAsAny
+from pydantic import AfterValidator, SerializeAsAny
 
-from jaxcl.augment import ViewPair
+from jaxcl.augment import OverlaySettings, ViewPair
 from jaxcl.data import DataSettings
 from jaxcl.features import FeatureSettings
 from jaxcl.methods import Method
@@ -13,10 +13,17 @@ from jaxcl.methods.learner import Learner
 from jaxcl.methods.simclr import SimCLR
 from jaxcl.models import ModelSettings
 from jaxcl.probes import ProbeSettings
+from jaxcl.probes.tasks import AnyTask, Task
 from jaxcl.runtime.devices import DeviceSettings
-from jaxcl.runtime.settings import INCIDENTAL, Seed, Settings
+from jaxcl.runtime.settings import INCIDENTAL, Items, Seed, Settings
 from jaxcl.train.optimizers import OptimizerSettings
-from jaxcl.train.settings import CheckpointSettings, LogSettings, TrainSettings
+from jaxcl.train.settings import CheckpointSettings, LogSettings, SweepSettings, TrainSettings
+
+
+def _distinct_titles(tasks: tuple[Task, ...]) -> tuple[Task, ...]:
+    if len({task.title for task in tasks}) < len(tasks):
+        raise ValueError("give tasks of one kind different names")
+    return tasks
 
 
 class Experiment(Settings):
@@ -24,6 +31,7 @@ class Experiment(Settings):
     seed: Seed = 0
     data: DataSettings = DataSettings()
     views: ViewPair = ViewPair()
+    overlay: OverlaySettings = OverlaySettings()
     model: ModelSettings = ModelSettings()
     method: SerializeAsAny[Method] = SimCLR(name="simclr")
     optimizer: OptimizerSettings = OptimizerSettings()
@@ -33,11 +41,18 @@ class Experiment(Settings):
     devices: Annotated[DeviceSettings, INCIDENTAL] = DeviceSettings()
     features: Annotated[FeatureSettings, INCIDENTAL] = FeatureSettings()
     probe: Annotated[ProbeSettings, INCIDENTAL] = ProbeSettings()
+    tasks: Annotated[Items[AnyTask], AfterValidator(_distinct_titles), INCIDENTAL] = ()
+    sweep: Annotated[SweepSettings, INCIDENTAL] = SweepSettings()
+
+    def task_label(self, task: Task) -> str | None:
+        """On the run's own data, a task's label is by default that of the run's probes."""
+        return task.label or (None if task.data else self.probe.label)
 
     def learner(self, num_classes: int, num_examples: int) -> Learner:
         return Learner(
             method=self.method,
-            model=self.model,
+            model=self.model.replace(weights=None),  # A path must not cause a compilation.
+            overlay=self.overlay,
             image_size=self.data.image_size,
             num_classes=num_classes,
             num_examples=num_examples,

@@ -80,7 +80,7 @@ def train(plan: Plan, folder: RunFolder) -> None:
 def _starting_state(plan: Plan, folder: RunFolder) -> State:
     shapes = jax.eval_shape(initial_state, plan.recipe)
     saved = checkpoints.read_newest(folder.checkpoints, shapes._asdict())
-    return initial_state(plan.recipe) if saved is None else State(**saved)
+    return initial_state(plan.recipe, plan.encoder) if saved is None else State(**saved)
 
 
 def _wait_for(pending: Sequence[Metrics], step: int) -> dict[str, float]:

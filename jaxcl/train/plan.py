@@ -2,15 +2,16 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
 
 from jaxcl.data import Dataset
-from jaxcl.data.labels import column_name
+from jaxcl.data.labels import find_column
 from jaxcl.data.order import Order
 from jaxcl.runtime import devices
-from jaxcl.runtime.errors import JaxclError, unknown
+from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.precision import Precision, choose_precision
 from jaxcl.train.experiment import Experiment
 from jaxcl.train.state import Recipe
@@ -26,6 +27,7 @@ class Plan:
     precision: Precision
     order: Order
     recipe: Recipe
+    encoder: dict[str, Any] | None = None  # Variables to start from.
 
     def steps_from(self, start: int, resident: bool) -> range:
         """Gives the first step of each dispatch. One length serves all, so one program does."""
@@ -56,8 +58,8 @@ def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
         )
     if experiment.log.knn_every_epochs and dataset.evaluation is None:
         raise JaxclError("the kNN monitor needs labels: set log.knn_every_epochs=None")
-    if experiment.probe.label and column_name(experiment.probe.label) not in dataset.class_names:
-        raise unknown("probe.label", experiment.probe.label, dataset.class_names)
+    if experiment.probe.label:
+        find_column("probe.label", experiment.probe.label, dataset.class_names)
     order = Order(rows, train.batch_size, experiment.seed)
     total = train.steps or train.epochs * order.steps_per_epoch
     recipe = Recipe(
@@ -75,12 +77,12 @@ def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
 
 
 def training_rows(experiment: Experiment, dataset: Dataset) -> np.ndarray:
-    if not experiment.method.uses_labels:
-        return np.arange(len(dataset.train))
-    if dataset.evaluation is None:
+    method, labels = experiment.method, dataset.train.columns[dataset.label]
+    if method.uses_labels and dataset.evaluation is None:
         raise JaxclError(
-            f"method {experiment.method.name!r} needs labels, and {experiment.data.source} has "
+            f"method {method.name!r} needs labels, and {experiment.data.source} has "
             "fewer than two classes: set data.label, or method.name=simclr"
         )
     # Labels that the encoder has seen could not tell which layer generalises.
-    return np.flatnonzero(~dataset.for_validation)
+    rows = np.flatnonzero(~(dataset.for_validation & method.uses_labels))
+    return method.select_rows(rows, labels, experiment.seed)

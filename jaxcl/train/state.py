@@ -1,6 +1,6 @@
 """What a step reads, and what it changes."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,8 +41,8 @@ class State(NamedTuple):
 
 
 @jax.jit
-def initial_state(recipe: Recipe) -> State:
-    weights = initial_weights(recipe.learner, recipe.seed)
+def initial_state(recipe: Recipe, encoder: dict[str, Any] | None = None) -> State:
+    weights = initial_weights(recipe.learner, recipe.seed, encoder)
     optimizer = make_optimizer(recipe.optimizer, 1.0).init(weights.params)
     scale = jnp.float32(DynamicScale().scale)
     return State(weights, Progress(jnp.int32(0), optimizer, scale, jnp.int32(0)))

@@ -11,7 +11,7 @@ from flax.training.dynamic_scale import DynamicScale
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxcl.augment import make_views, row_keys
+from jaxcl.augment import row_keys, views_of
 from jaxcl.data.feed import Resident, Streamed
 from jaxcl.losses.batch import global_size, places
 from jaxcl.methods import Batch, Outcome, Weights
@@ -85,14 +85,12 @@ def make_batch(
     if isinstance(data, Resident):
         examples = {name: values[indices] for name, values in examples.items()}
     keys = row_keys(numbers.seed, step, places(len(indices), axis_name))
-    count, size = numbers.learner.method.num_views, numbers.learner.image_size
-    keys = jax.vmap(functools.partial(jax.random.split, num=count + 1), out_axes=1)(keys)
-    recipes = (numbers.views.a, numbers.views.b)
-    views = [
-        make_views(examples["image"], keys[view], recipes[view % 2], size, examples["aspect"])
-        for view in range(count)
-    ]
-    return Batch(views, examples["label"], indices, keys[count], axis_name)
+    learner = numbers.learner
+    count = learner.method.num_views
+    views, keys = views_of(
+        examples, keys, numbers.views, learner.overlay, learner.image_size, count
+    )
+    return Batch(views, examples["label"], indices, keys, axis_name)
 
 
 def _update(

@@ -84,7 +84,7 @@ def test_an_interrupted_extraction_is_refused_and_then_completed(copy_of_run, mo
 
     more = {"features.head_layers": True}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Embedder, "batches", fail)
+        patch.setattr(Embedder, "embed", fail)
         jaxcl.extract(copy_of_run, overrides=more)
     with pytest.raises(JaxclError, match="did not finish"):
         jaxcl.probe(copy_of_run)

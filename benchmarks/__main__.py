@@ -1,0 +1,28 @@
+"""Runs a suite of benchmarks, prints its tables, and saves every figure as soon as it is known."""
+
+import argparse
+
+from benchmarks import suites
+from benchmarks.session import Session
+
+
+def main() -> None:
+    names = {name: getattr(suites, name) for name in suites.__all__}
+    listing = "\n".join(f"  {name:8} {suite.__doc__}" for name, suite in names.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=f"{__doc__}\n\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suite", choices=names)
+    parser.add_argument("--cifar10", metavar="FOLDER", help="holds train.npz and test.npz")
+    parser.add_argument("--photos", metavar="FOLDER", help="holds train/CLASS/*.JPEG")
+    parser.add_argument("--features", metavar="FOLDER", help="a feature folder with labels")
+    parser.add_argument("--rows", type=int, default=128_000, help="for `scale`")
+    parser.add_argument("--toy", action="store_true", help="rehearse at a tiny size")
+    parser.add_argument("--out", metavar="FOLDER", default="runs/benchmarks")
+    options = parser.parse_args()
+    names[options.suite](Session(options))
+
+
+main()

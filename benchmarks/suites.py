@@ -1,0 +1,178 @@
+"""What each suite measures, and the table that it prints."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from benchmarks.session import Session
+from benchmarks.workloads import Workload
+
+__all__ = ["cpu", "gpu", "probes", "race", "scale", "startup", "stream", "views"]
+
+GIB = 2**30
+_CONTENDERS = {
+    "jaxcl": "ours:train",
+    "(a) lightly": "peer_lightly:train",
+    "(b) tuned PyTorch": "peer_torch:train",
+    "(b) without views": "peer_torch:train_without_views",
+}
+_FROM_FILES = {
+    "jaxcl, cached": "ours:train_cached",
+    "jaxcl, on the device": "ours:train_resident",
+    "(a) lightly": "peer_lightly:train",
+    "jaxcl, uncached": "ours:train_uncached",
+}
+_GRAPHS = "--xla_gpu_enable_command_buffer="
+
+
+def cpu(session: Session) -> None:
+    """Whole training steps of three encoders, beside both peers."""
+    data = session.folder("cifar10")
+    for workload in (
+        Workload("small", data, batch_size=256, steps=30, log_every=5),
+        Workload("resnet20", data, batch_size=128, steps=12, log_every=2),
+        Workload("resnet18", data, batch_size=64, steps=6, log_every=2),
+    ):
+        _compare(session, workload, _CONTENDERS)
+
+
+def gpu(session: Session) -> None:
+    """Parity, ResNet-18 and -50 beside the peers, a profile and XLA's options, in ten minutes."""
+    session.deadline = time.monotonic() + 580
+    workload = Workload("resnet18", session.folder("cifar10"), 512, steps=300, log_every=20)
+    photos = Workload("resnet50", session.options.photos, 128, 60, log_every=10, image_size=224)
+    if session.options.toy:
+        workload = Workload("small", workload.data, 16, steps=4, log_every=2)
+        photos = Workload("small", photos.data, 16, steps=4, log_every=2, image_size=48)
+
+    errors = session.measure("parity", "parity:errors", most_seconds=60)
+    session.show("Largest relative error against float64", ["of", "error"], list(errors.items()))
+    _compare(session, workload, _CONTENDERS, most_seconds=130)
+    if photos.data:
+        rates = _compare(session, photos, _FROM_FILES, most_seconds=110)
+        idle = 1 - rates["jaxcl, cached"] / rates["jaxcl, on the device"]
+        print(f"Device idle once images are cached: {idle:.0%}")
+    # Kernels inside a command buffer have no names of their own.
+    ungrouped = {"XLA_FLAGS": _GRAPHS}
+    shares = session.measure("profile", "scopes:shares", workload, environment=ungrouped)
+    session.show("Share of a step's operations", ["scope", "share"], list(shares.items()))
+    everything = {"XLA_FLAGS": f"{_GRAPHS}FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE"}
+    trials = {
+        "one step a dispatch": ({"train.steps_per_dispatch": 1}, {}),
+        "no command buffers": ({}, ungrouped),
+        "all command buffers": ({}, everything),
+    }
+    rows = [
+        [name, _rate(session.measure(name, "ours:train", workload, changes, environment=flags))]
+        for name, (changes, flags) in trials.items()
+    ]
+    session.show("Options", ["trial", "images/s"], rows)
+
+
+def race(session: Session) -> None:
+    """`jaxcl run cifar10_fast` against the clock, compilation included."""
+    toy = {"model.width": 0.125, "train.steps": 4, "train.batch_size": 32, "model.encoder": "small"}
+    changes = {"data.source": session.folder("cifar10")} | (toy if session.options.toy else {})
+    found = session.measure(
+        "race", "ours:race", str(session.out / "race"), changes, most_seconds=590
+    )
+    session.show("cifar10_fast", ["measure", "value"], list(found.items()))
+
+
+def views(session: Session) -> None:
+    """Augmentation alone, beside kornia and lightly."""
+    workload = Workload("small", session.folder("cifar10"), 256, steps=40, log_every=4)
+    functions = {name: f"views:{name}" for name in ("ours", "with_kornia", "with_lightly")}
+    rates = {n: session.measure(n, f, workload).get("rate", math.nan) for n, f in functions.items()}
+    rows = [[name, rate, rates["ours"] / rate] for name, rate in rates.items()]
+    session.show("Views of 32 pixels", ["contender", "views/s", "jaxcl's lead"], rows)
+
+
+def stream(session: Session) -> None:
+    """Reading photos alone: checking, decoding, and the cache."""
+    rates = session.measure("stream", "scale:stream", session.folder("photos"))
+    session.show("Photos stored at up to 320 pixels", ["pass", "images/s"], list(rates.items()))
+
+
+def probes(session: Session) -> None:
+    """The linear probe and kNN, beside scikit-learn."""
+    for probe in ("linear", "knn"):
+        found = {
+            name: session.measure(
+                f"{name} {probe}", f"probes:{name}_{probe}", session.folder("features")
+            )
+            for name in ("jaxcl", "sklearn")
+        }
+        rows = [[name, *result.values()] for name, result in found.items() if result]
+        session.show(probe, ["contender", *(found["jaxcl"] or found["sklearn"])], rows)
+
+
+def scale(session: Session) -> None:
+    """The loss at 32,768 pairs; extraction and probes on --rows × 2,048 features."""
+    found = {
+        "loss": session.measure("loss", "scale:loss", 256 if session.options.toy else 32_768),
+        **{
+            stage: session.measure(stage, f"scale:{stage}", str(session.out / "scale"), *arguments)
+            for stage, arguments in {
+                "prepare": (session.folder("cifar10"), session.options.rows),
+                "extract": (),
+                "probe": (),
+                "clean_up": (),
+            }.items()
+        },
+    }
+    rows = [[stage, key, value] for stage, result in found.items() for key, value in result.items()]
+    session.show(f"{session.options.rows:,} rows", ["stage", "measure", "value"], rows)
+
+
+def startup(session: Session) -> None:
+    """`jaxcl --help`, and a first and a repeated short run."""
+    found = session.measure("startup", "startup:times")
+    session.show("Start-up", ["measure", "value"], list(found.items()))
+
+
+def _rate(result: Mapping[str, Any]) -> float:
+    return result.get("images_per_second", math.nan)
+
+
+def _compare(
+    session: Session, workload: Workload, contenders: Mapping[str, str], most_seconds: float = 900
+) -> dict[str, float]:
+    title = f"{workload.encoder}, {workload.image_size} pixels, batch {workload.batch_size}"
+    session.results[title] = dataclasses.asdict(workload)
+    work = session.measure(f"{title}: work", "torch_common:measure_work", workload)
+    seconds_an_image = work.get("flops_per_image", math.nan) / work.get(
+        "matrix_flops_per_second", 1
+    )
+    # The second run of peer (b) reuses what the first compiled.
+    shared = {"TORCHINDUCTOR_CACHE_DIR": str(session.out / "inductor")}
+    found = {
+        name: session.measure(
+            f"{title}: {name}", function, workload, most_seconds=most_seconds, environment=shared
+        )
+        for name, function in contenders.items()
+    }
+    rates = {name: _rate(result) for name, result in found.items()}
+    rows = [
+        [
+            *(name, rates[name], next(iter(rates.values())) / rates[name]),
+            *(
+                result.get("peak_bytes", math.nan) / GIB,
+                float(result.get("compile_seconds", "nan")),
+            ),
+            rates[name] * seconds_an_image,
+        ]
+        for name, result in found.items()
+    ]
+    header = [
+        "contender",
+        "images/s",
+        "jaxcl's lead",
+        "peak GiB",
+        "compile s",
+        "share of matrix rate",
+    ]
+    session.show(f"{title}, on {work.get('device')}", header, rows)
+    return rates

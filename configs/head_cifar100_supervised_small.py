@@ -1,0 +1,11 @@
+"""Three heads, coarse to fine on CIFAR-100, with cross-entropy, for a CPU.
+
+jaxcl sweep head_cifar100_supervised_small --config.data.source=CIFAR100
+"""
+
+from jaxcl.configs import _head_paper, head_cifar100_supervised
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return _head_paper.scale_down(head_cifar100_supervised.get_config(), steps=1200)

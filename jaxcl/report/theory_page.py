@@ -1,0 +1,87 @@
+"""The report of `jaxcl theory`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from etils import epath
+from matplotlib.figure import Figure
+
+from jaxcl.report import drawing, study_tables
+from jaxcl.report.drawing import data_url, panels
+from jaxcl.report.page import Section, write_page
+
+_COLOURS = {"pre": "C0", "post": "C1"}
+
+
+def write_theory_page(root: epath.Path, results: Mapping[str, Any]) -> epath.Path:
+    weights, probes, kept = study_tables.theory_tables(results)
+    with drawing.style():
+        sections = [
+            Section(
+                "Weights in the linear model",
+                [
+                    "A feature's weight is gamma before the head and gamma² after it, so the layer "
+                    "before the head weights features more equally. The last feature of each case "
+                    "does not fit in the network's width."
+                ],
+                weights,
+                data_url(_weights(results["linear"])),
+            ),
+            Section(
+                "Probes with few labels",
+                [
+                    "Each task is decided by one feature. Where the indicator is below 0, pre "
+                    "should need fewer labels. Accuracies are in %, with 95% intervals over draws."
+                ],
+                probes,
+                data_url(_probes(results["linear"])),
+            ),
+            Section(
+                "A feature that survives only before the head",
+                ["In the non-linear model, the weight of the feature that the loss ignores."],
+                kept,
+                data_url(_nonlinear(results["nonlinear"])),
+            ),
+        ]
+    lead = f"The theory of Xue et al. (2024) beside trained models, seed {results['seed']}."
+    write_page(root / "report.html", "The projection head in theory", lead, sections)
+    return root / "report.html"
+
+
+def _weights(cases: Mapping[str, Any]) -> Figure:
+    figure, axes = panels(len(cases), 3.4, 2.9)
+    for (name, case), ax in zip(cases.items(), axes, strict=True):
+        key = "alpha" if len(set(case["alpha"])) > 1 else "phi"
+        for layer, colour in _COLOURS.items():
+            ax.plot(case["predicted"][layer], color=colour, label=f"{layer}, predicted")
+            ax.plot(case["trained"][layer], "o", color=colour, label=f"{layer}, trained")
+        ax.set_xticks(range(len(case[key])), [f"{value:g}" for value in case[key]])
+        ax.set(title=name, xlabel=f"each feature's {key}", ylabel="weight")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def _probes(cases: Mapping[str, Any]) -> Figure:
+    figure, axes = panels(len(cases), 3.4, 2.7)
+    for (name, case), ax in zip(cases.items(), axes, strict=True):
+        gaps = [probe["pre_less_post"] for probe in case["probes"]]
+        values, highs = 100 * np.array([(gap["value"], gap["interval"][1]) for gap in gaps]).T
+        ax.errorbar([p["indicator"] for p in case["probes"]], values, highs - values, fmt="o")
+        ax.axhline(0, color="grey", linewidth=0.6)
+        ax.axvline(0, color="grey", linewidth=0.6)
+        ax.set(title=name, xlabel="indicator", ylabel="pre less post, points")
+    return figure
+
+
+def _nonlinear(runs: Mapping[str, Any]) -> Figure:
+    figure, axes = panels(len(runs), 3.4, 2.6)
+    for (loss, run), ax in zip(runs.items(), axes, strict=True):
+        for layer, colour in _COLOURS.items():
+            weights = np.array(run[layer])[:, 1]
+            ax.plot(
+                run["every_steps"] * np.arange(len(weights)), weights, color=colour, label=layer
+            )
+        ax.set(title=loss, xlabel="step", ylabel="weight")
+    axes[0].legend()
+    return figure

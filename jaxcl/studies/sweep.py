@@ -1,0 +1,93 @@
+"""Runs a grid of settings × seeds."""
+
+import traceback
+from typing import Any
+
+from etils import epath
+
+from jaxcl.config import ConfigLike, Overrides, load_config
+from jaxcl.pipeline.pretraining import dataset_loader, stored_claim
+from jaxcl.pipeline.probing import probing_settings, read_results
+from jaxcl.pipeline.whole import complete
+from jaxcl.runtime import formats
+from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.files import PathLike, as_path, write_bytes, write_json
+from jaxcl.runtime.messages import say
+from jaxcl.runtime.run_folder import SWEEP_SUMMARY, RunFolder
+from jaxcl.studies.grid import Run, list_runs
+from jaxcl.studies.table import as_csv, tabulate
+from jaxcl.train.experiment import Experiment
+
+_ERROR = "error.txt"
+
+
+def sweep(
+    config: ConfigLike,
+    workdir: PathLike,
+    overrides: Overrides | None = None,
+    *,
+    part: tuple[int, int] = (0, 1),
+) -> dict[str, Any]:
+    """Completes every run, then writes sweep.json, sweep.csv and report.html. Returns the first.
+
+    A failed run does not stop the others; its `status` and `error` are among the `runs`.
+
+    Args:
+      config: a config with a `sweep` section.
+      workdir: holds all the runs.
+      overrides: new values by dotted key.
+      part: (i, n) takes every nth run from the ith on, so that n machines can share a workdir.
+    """
+    from jaxcl.report.sweep_page import write_sweep_page  # Matplotlib is slow to load.
+
+    base, root, (index, parts) = load_config(config, overrides), as_path(workdir), part
+    if not 0 <= index < parts:
+        raise JaxclError(f"there is no part {index} of {parts}: they count from 0 to {parts - 1}")
+    runs = list_runs(base)
+    _check_workdir(root, runs)
+    load, mine = dataset_loader(), runs[index::parts]
+    for number, run in enumerate(mine, 1):
+        say(f"\nRun {number} of {len(mine)}: {run.name}")
+        folder = RunFolder(root / run.name)
+        try:
+            complete(run.experiment, folder, load)
+            (folder.path / _ERROR).unlink(missing_ok=True)
+        except Exception as error:  # Whatever one run's fault, the others are worth having.
+            cause = str(error) if isinstance(error, JaxclError) else repr(error)
+            write_bytes(folder.path / _ERROR, f"{cause}\n\n{traceback.format_exc()}".encode())
+            say(f"Failed: {cause}")
+
+    summary = _summarise(base, root, runs)
+    write_json(root / SWEEP_SUMMARY, summary)
+    write_bytes(root / "sweep.csv", as_csv(summary).encode("utf-8-sig"))
+    say(f"\nReport: {write_sweep_page(root, summary)}")
+    return summary
+
+
+def _check_workdir(root: epath.Path, runs: list[Run]) -> None:
+    taken = [name for name in ("sweep.csv", "report.html", "run.json") if (root / name).exists()]
+    if taken and not (root / SWEEP_SUMMARY).exists():
+        raise JaxclError(f"{root / taken[0]} exists, and is no sweep's: choose another workdir")
+    for run in runs:
+        stored_claim(run.experiment, RunFolder(root / run.name))
+
+
+def _summarise(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, Any]:
+    """Reads every run, other parts' too."""
+    states, finished = [], []
+    for run in runs:
+        folder = RunFolder(root / run.name)
+        state = {"name": run.name, "variant": run.variant, "seed": run.experiment.seed}
+        if (folder.path / _ERROR).exists():
+            cause = (folder.path / _ERROR).read_text().partition("\n")[0]
+            states.append(state | {"status": "failed", "error": cause})
+        elif (found := read_results(folder)) and found["settings"] == probing_settings(
+            run.experiment
+        ):
+            states.append(state | {"status": "finished"})
+            finished.append((run, found))
+        else:
+            states.append(state | {"status": "waiting"})
+    table = tabulate(finished, base.sweep.published)
+    summary = {"description": base.description, "axes": list(base.sweep.grid)}
+    return formats.stamp("sweep", summary | {"runs": states, "table": table})

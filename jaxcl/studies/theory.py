@@ -1,0 +1,31 @@
+"""Checks the projection-head theory against training."""
+
+from typing import Any
+
+from jaxcl.runtime import formats
+from jaxcl.runtime.compilation import cache_compilations
+from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.files import PathLike, as_path, write_json
+from jaxcl.runtime.messages import say
+from jaxcl.theory import cases, nonlinear
+
+
+def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:
+    """Trains the linear and non-linear models. Writes report.html, and returns theory.json."""
+    from jaxcl.report.theory_page import write_theory_page  # Matplotlib is slow to load.
+
+    root = as_path(workdir)
+    if (root / "report.html").exists() and not (root / "theory.json").exists():
+        raise JaxclError(f"{root} holds another report: choose another workdir")
+    if seed < 0:
+        raise JaxclError(f"the seed cannot be {seed}: it should be 0 or more")
+    cache_compilations()
+    results = {
+        "seed": seed,
+        "linear": {name: cases.examine(case, seed) for name, case in cases.CASES.items()},
+        "nonlinear": {loss: nonlinear.train(loss, seed=seed) for loss in nonlinear.LOSSES},
+    }
+    results = formats.stamp("theory", results)
+    write_json(root / "theory.json", results)
+    say(f"Report: {write_theory_page(root, results)}")
+    return results
