@@ -8,4 +8,4 @@ from ml_collections import ConfigDict
 
 
 def get_config() -> ConfigDict:
-    return _head_paper.scale_down(head_cifar100_supervised.get_config(), steps=1200)
+    return _head_paper.scale_down(head_cifar100_supervised.get_config(), steps=800)

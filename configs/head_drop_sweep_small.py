@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 
 def get_config() -> ConfigDict:
-    config = _head_paper.scale_down(head_drop_sweep.get_config(), steps=600)
+    config = _head_paper.scale_down(head_drop_sweep.get_config(), steps=400)
     config.sweep.grid["overlay.drop_probability"] = (0.0, 0.3, 0.8)
     config.sweep.seeds = (0,)
     return config

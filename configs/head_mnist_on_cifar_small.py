@@ -8,4 +8,4 @@ from ml_collections import ConfigDict
 
 
 def get_config() -> ConfigDict:
-    return _head_paper.scale_down(head_mnist_on_cifar.get_config(), steps=600)
+    return _head_paper.scale_down(head_mnist_on_cifar.get_config(), steps=400)

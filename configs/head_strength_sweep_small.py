@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 
 def get_config() -> ConfigDict:
-    config = _head_paper.scale_down(head_strength_sweep.get_config(), steps=600)
+    config = _head_paper.scale_down(head_strength_sweep.get_config(), steps=400)
     config.sweep.grid["overlay.strength"] = (0.3, 0.6, 1.0)
     config.sweep.seeds = (0,)
     return config

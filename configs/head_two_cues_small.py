@@ -16,4 +16,4 @@ def get_config() -> ConfigDict:
     config.data.update(source="tfds:cifar10", compose="two_cues", image_size=32)
     config.data.classes = ("automobile", "truck")
     config.views.flip_probability = 0.0
-    return _head_paper.scale_down(config, steps=600)
+    return _head_paper.scale_down(config, steps=400)

@@ -16,12 +16,11 @@ def get_config() -> ConfigDict:
     )
     config.data.source = "digits_on_photos"
     config.data.image_size = 16
-    config.views.crop_area = (0.5, 1.0)
-    config.views.flip_probability = 0.0
-    config.model.width = 0.5
-    config.model.head_width = 128
-    config.model.head_output = 64
-    config.train.batch_size = 128
-    config.train.epochs = 20
+    config.views.update(crop_area=(0.4, 1.0), flip_probability=0, grey_probability=0.5)
+    config.views.update(jitter_probability=1, brightness=0.6, contrast=0.6, saturation=0.8, hue=0.5)
+    config.model.update(width=0.75, head_width=128, head_output=32)
+    config.method.temperature = 0.11
+    config.optimizer.learning_rate = 1e-2
+    config.train.update(batch_size=128, epochs=28)
     config.features.baselines = True
     return config

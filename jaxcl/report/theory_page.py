@@ -78,10 +78,7 @@ def _nonlinear(runs: Mapping[str, Any]) -> Figure:
     figure, axes = panels(len(runs), 3.4, 2.6)
     for (loss, run), ax in zip(runs.items(), axes, strict=True):
         for layer, colour in _COLOURS.items():
-            weights = np.array(run[layer])[:, 1]
-            ax.plot(
-                run["every_steps"] * np.arange(len(weights)), weights, color=colour, label=layer
-            )
+            ax.semilogx(run["steps"], np.array(run[layer])[:, 1], color=colour, label=layer)
         ax.set(title=loss, xlabel="step", ylabel="weight")
     axes[0].legend()
     return figure

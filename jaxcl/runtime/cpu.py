@@ -43,10 +43,13 @@ def _plain_gradients(x: Array, kernel: Array, g: Array, stride: int) -> Any:
     return jax.vjp(functools.partial(plain_convolution, stride=stride), x, kernel)[1](g)
 
 
-def _cpu_convolution(x: Array, kernel: Array, stride: int) -> Array:
-    if _suits_winograd(x, kernel, stride):
-        return _winograd(x, kernel)
-    if stride == 1:
+def _cpu_training(x: Array, kernel: Array, stride: int) -> Array:
+    fast = _suits_winograd(x, kernel, stride)
+    return _winograd(x, kernel) if fast else _cpu_exact(x, kernel, stride)
+
+
+def _cpu_exact(x: Array, kernel: Array, stride: int) -> Array:
+    if stride == 1 and min(x.shape[1:3]) >= len(kernel):  # Smaller maps take a very slow path.
         return plain_convolution(x, kernel, stride)
     height, width = (-(-side // stride) for side in x.shape[1:3])
 
@@ -59,7 +62,7 @@ def _cpu_convolution(x: Array, kernel: Array, stride: int) -> Array:
 
 def _cpu_gradients(x: Array, kernel: Array, g: Array, stride: int) -> tuple[Array, Array]:
     if stride == 1:
-        dx = _cpu_convolution(g, kernel[::-1, ::-1].swapaxes(2, 3), stride)
+        dx = _cpu_training(g, kernel[::-1, ::-1].swapaxes(2, 3), stride)
     else:
         dx = _strided_input_gradient(kernel, g, stride)[:, : x.shape[1], : x.shape[2]]
     fast = _suits_winograd(x, kernel, stride)
@@ -72,10 +75,14 @@ def _choose(cpu: Callable[..., Any], default: Callable[..., Any], stride: int, *
     return lax.platform_dependent(*args, cpu=cpu, default=default)
 
 
-# Equals `plain_convolution`, for square kernels of odd size. Outside training it is that function.
-convolution = jax.custom_vjp(plain_convolution, nondiff_argnums=(2,))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def convolution(x: Array, kernel: Array, stride: int) -> Array:
+    """Equals `plain_convolution`, for square kernels of odd size."""
+    return _choose(_cpu_exact, plain_convolution, stride, x, kernel)
+
+
 convolution.defvjp(
-    lambda x, w, stride: (_choose(_cpu_convolution, plain_convolution, stride, x, w), (x, w)),
+    lambda x, w, stride: (_choose(_cpu_training, plain_convolution, stride, x, w), (x, w)),
     lambda stride, inputs, g: _choose(_cpu_gradients, _plain_gradients, stride, *inputs, g),
 )
 

@@ -12,8 +12,8 @@ from jaxcl import losses
 from jaxcl.losses.batch import product
 
 _BATCH = 512
-_RATE = 0.02
-_WEIGHT_DECAY = 1e-4
+_RATE = 0.015
+_WEIGHT_DECAY = 2e-3
 _START_SCALE = 0.5
 
 
@@ -31,7 +31,7 @@ def sample_views(
 
 
 def train_linear(
-    phi: ArrayLike, alpha: ArrayLike, sigma: float, rank: int, *, steps: int = 20_000, seed: int = 0
+    phi: ArrayLike, alpha: ArrayLike, sigma: float, rank: int, *, steps: int = 16_000, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Gives the (width, features) maps from the input to `pre` and to `post` after training.
 
@@ -51,14 +51,16 @@ def _descend(
     def loss(layers: list[jax.Array], key: jax.Array) -> jax.Array:
         _, views = sample_views(key, phi, alpha, sigma, _BATCH)
         z1, z2 = product(views, product(layers[1], layers[0]).T)
-        return losses.spectral(z1, z2) + _WEIGHT_DECAY / 2 * sum(jnp.sum(w**2) for w in layers)
+        return losses.spectral(z1, z2)
 
     def step(number: jax.Array, layers: list[jax.Array]) -> list[jax.Array]:
         gradients = jax.grad(loss)(layers, jax.random.fold_in(key, number))
-        # A strong feature starts with a huge gradient; the end of the run averages out the noise.
+        schedule = jnp.minimum((1 + number) / (0.1 * steps), 2 * (1 - number / steps)).clip(max=1)
+        # A strong feature starts with a huge gradient, and a large step would unbalance the layers.
         size = jnp.sqrt(sum(jnp.sum(gradient**2) for gradient in gradients))
-        rate = _RATE * jnp.minimum(1, 2 * (1 - number / steps)) / jnp.maximum(1, size)
-        return [layer - rate * gradient for layer, gradient in zip(layers, gradients, strict=True)]
+        # So does sampling noise. Decay undoes that, and fades so that it biases nothing in the end.
+        rate, decay = _RATE * schedule / jnp.maximum(1, size), _WEIGHT_DECAY * schedule**2
+        return [w - rate * (g + decay * w) for w, g in zip(layers, gradients, strict=True)]
 
     first_key, second_key, key = jax.random.split(key, 3)
     start = [

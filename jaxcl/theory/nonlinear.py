@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcl import losses
 from jaxcl.theory.linear import sample_views
@@ -20,7 +21,7 @@ START_BIAS = 0.25
 # The claim needs |w2| ≤ √b and |w2| (|w1| - b) ≥ b at the start.
 _START = {"w1": 1.0, "b1": START_BIAS, "w2": 0.45, "b2": START_BIAS}
 _BATCH = 64
-_RATE = 0.01
+_RATE = 0.04
 _POINTS = 100
 Params = dict[str, jax.Array]
 
@@ -43,13 +44,17 @@ def _loss(params: Params, key: jax.Array, name: str) -> jax.Array:
     return jnp.mean((z1.sum(axis=1) - classes) ** 2)
 
 
-def train(loss: str, *, steps: int = 1000, seed: int = 0) -> dict[str, Any]:
-    """Gives both features' weights, `pre` and `post`, each (points, 2), as training goes on."""
+def train(loss: str, *, steps: int = 10_000, seed: int = 0) -> dict[str, Any]:
+    """Gives both features' weights, `pre` and `post`, each (points, 2), before some `steps`."""
     if loss not in LOSSES:
         raise ValueError(f"loss must be one of {LOSSES}, got {loss!r}")
     pre, post = _descend(jax.random.split(jax.random.key(seed), steps), loss)
-    every = max(1, steps // _POINTS)
-    return {"every_steps": every, "pre": pre[::every].tolist(), "post": post[::every].tolist()}
+    points = np.unique(np.geomspace(1, steps, _POINTS).round().astype(int))
+    return {
+        "steps": points.tolist(),
+        "pre": pre[points - 1].tolist(),
+        "post": post[points - 1].tolist(),
+    }
 
 
 @functools.partial(jax.jit, static_argnames="name")

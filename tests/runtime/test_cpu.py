@@ -17,6 +17,7 @@ from jaxcl.runtime.cpu import convolution, plain_convolution
         ((2, 6, 6, 8), 4, 1, 1),
         ((2, 15, 16, 3), 4, 7, 2),
         ((3, 1, 1, 4), 4, 3, 2),
+        ((3, 2, 2, 4), 4, 3, 1),
     ],
 )
 def test_the_cpu_convolution_and_its_gradients_equal_the_plain_ones(shape, outputs, size, stride):
@@ -28,7 +29,7 @@ def test_the_cpu_convolution_and_its_gradients_equal_the_plain_ones(shape, outpu
     def results(function):
         def both_ways(x, kernel, g):
             y, pull_back = jax.vjp(lambda x, kernel: function(x, kernel, stride), x, kernel)
-            return y, *pull_back(g)
+            return function(x, kernel, stride), y, *pull_back(g)
 
         return jax.jit(both_ways)(x, kernel, g.astype(np.float32))
 
