@@ -20,7 +20,6 @@ from jaxcl.probes.scores import TOP
 from jaxcl.probes.settings import ProbeSettings
 
 _TOLERANCE = 1e-6  # On how far the objective is estimated to lie above its minimum.
-_TUNING_TOLERANCE = 2e-5  # Enough to compare penalties; the chosen one is then solved in full.
 _PATIENCE = 2  # Penalties in a row that may score below the best before the search ends.
 _SUFFICIENT_DECREASE = 1e-4
 _SMALLEST_STEP = 1e-4
@@ -59,7 +58,7 @@ class LinearProbe:
         """Walks from the strongest penalty down. Gives the best fit and its validation accuracy."""
         tried: list[tuple[Fit, float]] = []
         for penalty in sorted(self._settings.penalties, reverse=True):
-            fit = self.fit(penalty, tried[-1][0] if tried else None, tolerance=_TUNING_TOLERANCE)
+            fit = self.fit(penalty, start=tried[-1][0] if tried else None)
             tried.append((fit, float(np.mean(ranking(fit, validation)[:, 0] == validation.labels))))
             best = max(tried, key=lambda pair: pair[1])
             recent = [accuracy for _, accuracy in tried[-_PATIENCE:]]
@@ -67,13 +66,7 @@ class LinearProbe:
                 break
         return best
 
-    def fit(
-        self,
-        penalty: float,
-        start: Fit | None = None,
-        also: Sequence[Rows] = (),
-        tolerance: float = _TOLERANCE,
-    ) -> Fit:
+    def fit(self, penalty: float, start: Fit | None = None, also: Sequence[Rows] = ()) -> Fit:
         parts = [self._rows, *also]
         count = float(sum(map(len, parts)))
 
@@ -89,7 +82,7 @@ class LinearProbe:
         for iteration in range(self._settings.max_iterations):
             direction, change, slope, memory = _propose(whiten, here.gradient, position, memory)
             objective, slope, size = float(here.loss), float(slope), 1.0
-            if slope / 2 < tolerance:
+            if slope / 2 < _TOLERANCE:
                 return Fit(weights, penalty, objective, iteration, True)
             while True:
                 moved, moved_position = _move((weights, position), (change, direction), size)
@@ -97,7 +90,7 @@ class LinearProbe:
                 if float(here.loss) <= objective - _SUFFICIENT_DECREASE * size * slope:
                     break
                 if (size := size / 3) < _SMALLEST_STEP:  # float32 can resolve no more.
-                    return Fit(weights, penalty, objective, iteration, slope < 100 * tolerance)
+                    return Fit(weights, penalty, objective, iteration, slope < 100 * _TOLERANCE)
             weights, position = moved, moved_position
         return Fit(weights, penalty, float(here.loss), self._settings.max_iterations, False)
 
