@@ -1,6 +1,7 @@
 """Losses and probes on the device, against the same sums in float64."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -24,9 +25,9 @@ def errors() -> dict[str, float]:
 
 
 def _loss_errors(z: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    functions = {
+    functions: dict[str, Callable[..., jax.Array]] = {
         "nt_xent": functools.partial(losses.nt_xent, temperature=0.1),
-        "supcon": functools.partial(losses.supcon, labels=labels, temperature=0.1),
+        "supcon": functools.partial(losses.supcon, labels=jax.device_put(labels), temperature=0.1),
         "spectral": losses.spectral,
     }
     found = {}

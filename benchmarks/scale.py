@@ -41,7 +41,8 @@ def loss(pairs: int) -> dict[str, float]:
     compiled = jax.jit(function).lower(z1, z2).compile()
     started = time.perf_counter()
     jax.block_until_ready(compiled(z1, z2))
-    return _spent(started) | {"scratch GiB": compiled.memory_analysis().temp_size_in_bytes / GIB}
+    memory: Any = compiled.memory_analysis()
+    return _spent(started) | {"scratch GiB": memory.temp_size_in_bytes / GIB}
 
 
 def prepare(folder: str, cifar10: str, rows: int) -> dict[str, float]:

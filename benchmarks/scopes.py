@@ -29,7 +29,7 @@ def shares(workload: Workload) -> dict[str, float]:
     data, indices = next(feed.dispatches(plan.order, range(1)))
     state, numbers = devices.replicate((initial_state(plan.recipe), plan.recipe), plan.mesh)
     step = build_step(plan.mesh, plan.precision).lower(state, data, indices, numbers).compile()
-    paths = dict(_INSTRUCTION.findall(step.as_text()))
+    paths = dict(_INSTRUCTION.findall(step.as_text() or ""))
 
     state, _ = jax.block_until_ready(step(state, data, indices, numbers))
     with tempfile.TemporaryDirectory() as folder:

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pydantic
 from ml_collections import ConfigDict
@@ -20,7 +20,7 @@ from jaxcl.runtime.parts import find_part, import_file
 from jaxcl.runtime.settings import Settings
 from jaxcl.train.experiment import Experiment
 
-ConfigLike = PathLike | ConfigDict | Mapping[str, Any] | Experiment
+ConfigLike: TypeAlias = PathLike | ConfigDict | Mapping[str, Any] | Experiment
 Overrides = Mapping[str, Any]
 Section = TypeVar("Section", bound=Settings)
 _SHIPPED = "jaxcl.configs"

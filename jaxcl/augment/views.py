@@ -6,6 +6,7 @@ from typing import Annotated
 import chex
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from pydantic import AfterValidator, Field
 
 from jaxcl.augment import colour, geometry
@@ -40,7 +41,7 @@ class ViewPair(Settings):
     b: ViewSettings = ViewSettings()
 
 
-def row_keys(seed: chex.Numeric, step: chex.Numeric, places: jax.Array) -> jax.Array:
+def row_keys(seed: chex.Numeric, step: chex.Numeric, places: ArrayLike) -> jax.Array:
     """Gives a key for each place in the global batch, whichever device holds it."""
     key = jax.random.fold_in(jax.random.key(seed), step)
     return jax.vmap(functools.partial(jax.random.fold_in, key))(places)

@@ -72,7 +72,8 @@ def _paired_splits(photos: Dataset, digits: Dataset) -> dict[str, tuple[Split, S
 
 def _draw_cues(labels: np.ndarray, agreement: float, rng: np.random.Generator) -> np.ndarray:
     """Gives (2, N) cues. Each class splits among its four groups in exact proportion."""
-    edges = np.cumsum(np.outer(*[(agreement, 1 - agreement)] * 2))
+    chances = np.array([agreement, 1 - agreement])
+    edges = np.cumsum(np.outer(chances, chances))
     groups = np.empty_like(labels)
     for label in (0, 1):
         rows = rng.permutation(np.flatnonzero(labels == label))

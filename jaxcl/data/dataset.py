@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,8 +29,8 @@ class Split:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def replace(self, **changes: object) -> Self:
-        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
     def take(self, rows: np.ndarray) -> Self:
         """Selects examples by index or mask, without copying pixels."""

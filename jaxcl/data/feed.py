@@ -1,7 +1,7 @@
 """Brings training examples to the devices: all at once if they fit, else batch by batch."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Generator, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ from jaxcl.runtime import devices
 _RESIDENT_SHARE = 0.25  # Of a device's memory.
 
 # What `Pixels.examples` gives, and an int32 `label`.
-Examples = dict[str, jax.Array]
+Examples = Mapping[str, Any]
 
 
 class Resident(NamedTuple):
@@ -44,7 +44,7 @@ class Feed:
 
     def dispatches(
         self, order: Order, steps: range
-    ) -> Iterator[tuple[Resident | Streamed, jax.Array]]:
+    ) -> Generator[tuple[Resident | Streamed, jax.Array], None, None]:
         """Yields the data and the row indices for each run of `steps.step` steps."""
 
         def stream(step: int) -> tuple[Streamed, jax.Array]:

@@ -28,7 +28,8 @@ class FileList:
 
 
 def read_files(root: epath.Path, lists: Mapping[str, FileList], settings: DataSettings) -> Source:
-    splits, faults = {}, {}
+    splits: dict[str, Split] = {}
+    faults: dict[str, str] = {}
     for name, files in lists.items():
         ids = np.array(files.paths, str)
         facts, broken = _check(str(root), name, files.paths, settings)

@@ -72,10 +72,10 @@ def _read_one(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     keys = [column_name(settings.image_key)] if settings.image_key else _PATH_COLUMNS
     columns = read_table(file, keys, "set data.image_key to the column of image paths")
-    paths = columns.pop(next(key for key in keys if key in columns))
-    if blank := int((paths == "").sum()):
+    cells = columns.pop(next(key for key in keys if key in columns))
+    if blank := int((cells == "").sum()):
         raise JaxclError(f"{file} has {blank} rows with no image path")
-    paths = [path.replace("\\", "/") for path in paths.tolist()]
+    paths = [path.replace("\\", "/") for path in cells.tolist()]
     # Paths start at the table's folder, at the source's, or in a folder named like the table.
     own = "/".join(file.parent.parts[len(root.parts) :])
     starts = (own, "", file.stem, "images")

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -67,7 +68,7 @@ class Embedder:
 
         starts = range(0, count, batch_size)
         running = (self._step(images, layers=layers) for images in prefetch(load, starts))
-        upcoming = next(running, {})
+        upcoming: Outputs = next(running, {})
         for start in starts:  # The next batch runs while this one is fetched and written.
             outputs, upcoming = upcoming, next(running, {})
             yield {name: np.asarray(output)[: count - start] for name, output in outputs.items()}
@@ -92,7 +93,7 @@ def _embed(
 
     def run(weights: Weights) -> Outputs:
         network, variables = learner.method.embed(learner.network(Layers(precision)), weights)
-        return dict(network.apply(variables, images))
+        return cast(Outputs, network.apply(variables, images))
 
     outputs = run(weights)
     if untrained is not None:

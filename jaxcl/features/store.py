@@ -72,10 +72,10 @@ def read_features(path: PathLike) -> Features:
     if not names:
         raise JaxclError(f"{folder} is neither a run nor a feature folder: it has no train/pre.npy")
     arrays = {ours: _read_split(folder / theirs) for ours, theirs in names.items()}
-    extras = {
-        split: [found.pop(name, None) for name in ("id", "for_validation", "previews")]
-        for split, found in arrays.items()
-    }
+    ids, for_validation, previews = (
+        {split: found.pop(name, None) for split, found in arrays.items()}
+        for name in ("id", "for_validation", "previews")
+    )
     layers = {split: _take_layers(found, folder / names[split]) for split, found in arrays.items()}
     _check_widths(layers, folder)
 
@@ -87,11 +87,16 @@ def read_features(path: PathLike) -> Features:
         known = given.get(column) if isinstance(given, dict) else given
         columns[column], class_names[column] = number_column(column, values, known)
     splits = {
-        split: FeatureSplit(layers[split], {c: columns[c][split] for c in columns}, *extras[split])
-        for split in arrays
+        split: FeatureSplit(
+            layers[split],
+            {column: codes[split] for column, codes in columns.items()},
+            ids[split],
+            for_validation[split],
+            previews[split],
+            {file.stem: read_npy(file) for file in (folder / theirs).glob(f"{PAIRS}/*.npy")},
+        )
+        for split, theirs in names.items()
     }
-    pairs = {file.stem: read_npy(file) for file in (folder / names["train"]).glob(f"{PAIRS}/*.npy")}
-    splits["train"] = dataclasses.replace(splits["train"], pairs=pairs)
     return Features(splits, class_names, meta)
 
 

@@ -52,7 +52,8 @@ class LinearProbe:
         self._rows, self._settings = rows, settings
         blocks = max(2, 4 * rows.width // BLOCK_ROWS)  # The preconditioner need not be exact.
         self._spectrum = _spectrum(rows.sample(blocks * BLOCK_ROWS))
-        self._zeros = jax.device_put(np.zeros((rows.width + 1, num_classes), np.float32))
+        zeros = np.zeros((rows.width + 1, num_classes), np.float32)
+        self._nothing = _Sums(*jax.device_put([np.float32(0), zeros, np.float32(0)]))
 
     def tune(self, validation: Rows) -> tuple[Fit, float]:
         """Walks from the strongest penalty down. Gives the best fit and its validation accuracy."""
@@ -71,12 +72,12 @@ class LinearProbe:
         count = float(sum(map(len, parts)))
 
         def evaluate(weights: jax.Array) -> _Sums:
-            sums = _Sums(np.float32(0), self._zeros, np.float32(0))  # type: ignore[arg-type]
+            sums = self._nothing
             for part in parts:
                 sums = part.fold(functools.partial(_add_block, weights), sums)
             return _finish(sums, weights, count, penalty)
 
-        weights = self._zeros if start is None else start.weights
+        weights = self._nothing.gradient if start is None else start.weights
         here = evaluate(weights)
         whiten, position, memory = _begin(self._spectrum, here, penalty)
         for iteration in range(self._settings.max_iterations):
@@ -158,7 +159,7 @@ def _propose(
 ) -> tuple[jax.Array, jax.Array, jax.Array, optax.OptState]:
     whitened = product(whiten.T, gradient)
     direction, memory = _LBFGS.update(whitened, memory, position)
-    return direction, product(whiten, direction), jnp.sum(whitened * direction), memory  # type: ignore
+    return direction, product(whiten, direction), jnp.sum(whitened * direction), memory
 
 
 @jax.jit

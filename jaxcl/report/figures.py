@@ -85,7 +85,8 @@ def maps(features: Features, results: Mapping[str, Any], layers: Sequence[str]) 
     colours = np.where(classes[:, None] < 0, (0.4, 0.4, 0.4, 1), palette(classes % palette.N))
     figure, axes = panels(len(layers), 5, 4.2, across=2)
     for layer, ax in zip(layers, axes, strict=True):
-        ax.scatter(*_flatten(split.layers[layer][rows]).T, c=colours, s=12, linewidths=0)
+        across, up = _flatten(split.layers[layer][rows]).T
+        ax.scatter(across, up, c=colours, s=12, linewidths=0)
         ax.set_title(layer)
         ax.set_axis_off()
     if 0 < len(names) <= _NAMED_CLASSES:

@@ -103,14 +103,10 @@ def _losses(root: epath.Path, summary: Mapping[str, Any]) -> Figure:
     lines = {}
     for run in summary["runs"]:
         name, metrics = variant_name(run["variant"]), RunFolder(root / run["name"]).read_metrics()
-        place = names.index(name)
-        style = {
-            "color": f"C{place}",
-            "linestyle": ("-", "--", ":")[place // 10 % 3],
-            "linewidth": 1,
-        }
+        place, steps = names.index(name), [row["step"] for row in metrics]
+        colour, dashes = f"C{place}", ("-", "--", ":")[place // 10 % 3]
         (lines[name],) = ax.plot(
-            [r["step"] for r in metrics], [r["loss"] for r in metrics], **style
+            steps, [row["loss"] for row in metrics], dashes, color=colour, lw=1
         )
     ax.set(xlabel="step", ylabel="loss")
     figure.legend(lines.values(), lines.keys(), loc="outside right upper")

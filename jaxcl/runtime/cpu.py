@@ -26,7 +26,7 @@ def keep_freed_memory() -> None:
     It must run before JAX starts its threads, so it goes by what is installed, not by the devices.
     """
     has_accelerator = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
-    on_cpu = jax.config.jax_platforms == "cpu" or not has_accelerator
+    on_cpu = jax.config.values["jax_platforms"] == "cpu" or not has_accelerator
     if on_cpu and platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1)):
             ctypes.CDLL(None).mallopt(option, value)
@@ -176,7 +176,7 @@ def _input_tiles(x: Array) -> Array:
     x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
     x = jnp.stack([x[:, :, j : j + width - 3 : 4] for j in range(6)])
     x = jnp.stack([x[:, :, i : i + height - 3 : 4] for i in range(6)])
-    return (_OF_INPUT @ x.reshape(36, -1)).reshape(36, -1, channels)
+    return jnp.dot(_OF_INPUT, x.reshape(36, -1)).reshape(36, -1, channels)
 
 
 def _winograd(x: Array, kernel: Array) -> Array:
@@ -184,7 +184,7 @@ def _winograd(x: Array, kernel: Array) -> Array:
     kernels = (_OF_KERNEL @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
 
     def chunk(x: Array) -> Array:
-        y = _OF_OUTPUT.T @ (_input_tiles(x) @ kernels).reshape(36, -1)
+        y = jnp.dot(_OF_OUTPUT.T, (_input_tiles(x) @ kernels).reshape(36, -1))
         y = y.reshape(4, 4, len(x), height // 4, width // 4, -1).transpose(2, 3, 0, 4, 1, 5)
         return y.reshape(len(x), height, width, -1)
 
@@ -196,9 +196,8 @@ def _winograd_kernel_gradient(x: Array, g: Array) -> Array:
 
     def chunk(x: Array, g: Array) -> Array:
         g = g.reshape(len(g), height // 4, 4, width // 4, 4, outputs).transpose(2, 4, 0, 1, 3, 5)
-        g = (_OF_OUTPUT @ g.reshape(16, -1)).reshape(36, -1, outputs)
+        g = jnp.dot(_OF_OUTPUT, g.reshape(16, -1)).reshape(36, -1, outputs)
         return jnp.einsum("pti,pto->pio", _input_tiles(x), g)
 
-    return _OF_KERNEL.T @ _sum_chunks(chunk, _CHUNK_PIXELS // (height * width), x, g).reshape(
-        36, -1
-    )
+    total = _sum_chunks(chunk, _CHUNK_PIXELS // (height * width), x, g)
+    return jnp.dot(_OF_KERNEL.T, total.reshape(36, -1))

@@ -1,7 +1,7 @@
 """The mesh of devices, and placing arrays on it."""
 
 import os
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import jax
 import numpy as np
@@ -12,7 +12,6 @@ from jaxcl.runtime.settings import INCIDENTAL, Count, Settings
 
 AXIS = "batch"
 GIB = 2**30
-Tree = TypeVar("Tree")
 
 
 class DeviceSettings(Settings):
@@ -48,10 +47,10 @@ def memory_bytes(mesh: Mesh) -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // mesh.size
 
 
-def replicate(tree: Tree, mesh: Mesh) -> Tree:
+def replicate(tree: Any, mesh: Mesh) -> Any:
     return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
 
 
-def shard(tree: Tree, mesh: Mesh, axis: int = 0) -> Tree:
+def shard(tree: Any, mesh: Mesh, axis: int = 0) -> Any:
     """Splits `axis` of every array across the devices."""
     return jax.device_put(tree, NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS)))

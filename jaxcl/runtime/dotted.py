@@ -5,7 +5,7 @@ from typing import Any
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         is_section = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value}

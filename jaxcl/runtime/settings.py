@@ -70,7 +70,7 @@ class Settings(pydantic.BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """Lists the settings that change results, by dotted key."""
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in self:
             if name in self.marked(INCIDENTAL):
                 continue
@@ -88,6 +88,6 @@ class Settings(pydantic.BaseModel):
         return list(children.values()), (tuple(children), static)
 
     @classmethod
-    def _unflatten(cls, structure: Any, children: Any) -> Self:
+    def _unflatten(cls, structure: Any, children: Any) -> "Settings":
         names, static = structure
         return cls.model_construct(**dict(static), **dict(zip(names, children, strict=True)))

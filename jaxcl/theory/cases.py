@@ -35,7 +35,7 @@ CASES = {
 
 def examine(case: Case, seed: int) -> dict[str, Any]:
     """Sets trained weights beside predicted ones, and few-label probes beside the indicator."""
-    numbers = dataclasses.astuple(case)
+    numbers = (case.phi, case.alpha, case.sigma, case.rank)
     maps = dict(zip(("pre", "post"), train_linear(*numbers, seed=seed), strict=True))
     predicted = dict(zip(maps, feature_weights(*numbers), strict=True))
     trained = {layer: np.linalg.norm(matrix, axis=0) for layer, matrix in maps.items()}

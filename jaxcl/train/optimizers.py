@@ -49,7 +49,7 @@ def make_optimizer(settings: OptimizerSettings, rate: chex.Numeric) -> optax.Gra
         return jax.tree.map(lambda leaf: settings.decay_biases_and_norms or leaf.ndim > 1, params)
 
     decay = optax.masked(_add_decay(settings.weight_decay), decays)
-    scale = optax.scale(-rate)  # type: ignore[arg-type]
+    scale = optax.scale(-rate)
     if settings.name == "adamw":
         return optax.chain(optax.scale_by_adam(settings.momentum), decay, scale)
     momentum = optax.trace(settings.momentum, settings.nesterov)

@@ -1,7 +1,6 @@
 """The one training step: gather, augment, differentiate, update."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -54,10 +53,12 @@ def device_step(
         return method.loss(network, weights._replace(params=params), batch)
 
     if precision == "float16":
-        scaler = DynamicScale(fin_steps=progress.steps_since_overflow, scale=progress.loss_scale)  # type: ignore[arg-type]
+        scaler: Any = DynamicScale().replace(
+            scale=progress.loss_scale, fin_steps=progress.steps_since_overflow
+        )
         differentiate = scaler.value_and_grad(loss_of, has_aux=True, axis_name=axis_name)
         scaler, is_finite, (loss, outcome), gradients = differentiate(weights.params)
-        progress = progress._replace(loss_scale=scaler.scale, steps_since_overflow=scaler.fin_steps)  # type: ignore[arg-type]
+        progress = progress._replace(loss_scale=scaler.scale, steps_since_overflow=scaler.fin_steps)
     else:
         (loss, outcome), gradients = jax.value_and_grad(loss_of, has_aux=True)(weights.params)
         gradients = lax.pmean(gradients, axis_name)
@@ -115,7 +116,7 @@ def _end_epoch_if_due(weights: Weights, progress: Progress, numbers: Recipe) -> 
 
 
 @functools.cache
-def build_step(mesh: Mesh, precision: Precision, steps_per_dispatch: int = 1) -> Callable[..., Any]:
+def build_step(mesh: Mesh, precision: Precision, steps_per_dispatch: int = 1) -> jax.stages.Wrapped:
     """Compiles `step(state, data, indices, numbers) -> (state, metrics)` across the mesh.
 
     `indices` is (steps_per_dispatch, global batch), and so are the leading axes of streamed data.

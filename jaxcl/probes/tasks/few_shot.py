@@ -68,10 +68,10 @@ class _Draws(Task):
 
     def _parts(self, roles: Roles, split: str, cells: dict[str, np.ndarray]) -> list[Part]:
         parts = (roles.training if split == "train" else roles.validation, roles.evaluation)
-        parts = tuple(Part(split, rows[cells[split][rows] >= 0]) for split, rows in parts)
-        if not len(parts[1].rows):
-            raise JaxclError(f"task {self.title}: no example of {parts[1].split} has its groups")
-        return list(parts)
+        pool, scored = (Part(name, rows[cells[name][rows] >= 0]) for name, rows in parts)
+        if not len(scored.rows):
+            raise JaxclError(f"task {self.title}: no example of {scored.split} has its groups")
+        return [pool, scored]
 
     def _cells(self, columns: Columns, label: str) -> dict[str, np.ndarray]:
         """Numbers each combination of the cell columns' values; -1 if one is missing."""
