@@ -48,8 +48,10 @@ class Feed:
         """Yields the data and the row indices for each run of `steps.step` steps."""
 
         def stream(step: int) -> tuple[Streamed, jax.Array]:
-            rows = order.batches(step, steps.step)
-            return devices.shard((Streamed(self.examples(rows)), rows), self._mesh, axis=1)
+            # Each host reads only the rows that its own devices take.
+            shares = np.split(order.batches(step, steps.step), jax.process_count(), axis=1)
+            rows = shares[jax.process_index()]
+            return devices.join_hosts((Streamed(self.examples(rows)), rows), self._mesh, axis=1)
 
         if not self.is_resident:
             yield from prefetch(stream, steps)

@@ -103,5 +103,10 @@ def _split_rows(
         )
     if others := [name for name in found if name not in matched.values()]:
         count = np.isin(values, others).sum()
+        if given is not None and not named:  # More likely a slip than a wish to leave them out.
+            raise JaxclError(
+                f"{count} rows of {file} have the split {listing(map(repr, others))}: "
+                "correct them, or set data.train_split to leave other splits out"
+            )
         say(f"Ignoring {count} rows of {file.name} in other splits: {listing(map(repr, others))}")
     return {ours: values == theirs for ours, theirs in matched.items()}

@@ -16,6 +16,7 @@ from jaxcl.features.pairs import embed_pairs
 from jaxcl.features.settings import FeatureSettings
 from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta, spread_rows
 from jaxcl.runtime import formats
+from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import read_json, write_json
 from jaxcl.runtime.messages import progress, say
@@ -40,6 +41,7 @@ def write_features(
         "weights_digest": checkpoint["weights_digest"],
         "source": data.source,
         "data_digest": dataset.digest,
+        "ids_digest": digest(*(split.ids for split in dataset.splits.values())),
         "splits": {name: len(split) for name, split in dataset.splits.items()},
         "label": dataset.label,
         "evaluation": {"split": dataset.evaluation, "note": dataset.evaluation_note},
@@ -80,6 +82,8 @@ def _layers_present(folder: epath.Path, meta: Mapping[str, Any]) -> dict[str, in
             f"{folder} holds features of another checkpoint or data set (step {stored.get('step')} "
             f"on {stored.get('source')}): choose another --out, or delete that folder"
         )
+    if stored["ids_digest"] != meta["ids_digest"]:  # The same pictures, renamed.
+        return {}
     return {
         layer: width
         for layer, width in stored["layers"].items()

@@ -70,6 +70,8 @@ def start_devices(experiment: Experiment) -> Mesh:
     cpu.keep_freed_memory()
     cache_compilations()
     mesh = devices.make_mesh(experiment.devices)
+    if jax.process_count() > 1:
+        raise JaxclError("a run folder cannot yet be shared by several hosts: use one machine")
     say(f"Devices: {devices.describe(mesh)}")
     return mesh
 

@@ -68,7 +68,7 @@ def class_table(results: Mapping[str, Any]) -> Table:
 def findings(results: Mapping[str, Any]) -> list[str]:
     """Says in sentences what the table shows."""
     collapsed = [name for name, layer in results["layers"].items() if layer["collapsed"]]
-    warning = f"Collapsed: {', '.join(collapsed)}. Nearly all examples get the same features."
+    warning = f"Collapsed: {', '.join(collapsed)}. Its examples nearly all lie along one line."
     if results["label"] is None:
         skipped = "There are no labels, so the probes were skipped."
         return [skipped, warning if collapsed else "Collapse check: no layer has collapsed."]

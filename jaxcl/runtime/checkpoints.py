@@ -1,4 +1,4 @@
-"""Orbax checkpoints. Each holds `weights`, `optimizer`, and a `record` that explains them."""
+"""Orbax checkpoints. Each holds `weights`, `progress`, and a `record` that explains them."""
 
 import contextlib
 import uuid

@@ -53,4 +53,13 @@ def replicate(tree: Any, mesh: Mesh) -> Any:
 
 def shard(tree: Any, mesh: Mesh, axis: int = 0) -> Any:
     """Splits `axis` of every array across the devices."""
-    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS)))
+    return jax.device_put(tree, _split_on(axis, mesh))
+
+
+def join_hosts(tree: Any, mesh: Mesh, axis: int = 0) -> Any:
+    """Does the same when each host holds only its own part of `axis`."""
+    return jax.make_array_from_process_local_data(_split_on(axis, mesh), tree)
+
+
+def _split_on(axis: int, mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS))

@@ -101,3 +101,11 @@ def test_settings_that_extraction_would_ignore_are_refused(finished):
     for key in ("model.width", "data.image_size"):
         with pytest.raises(JaxclError, match=f"{key}.*cannot"):
             jaxcl.extract(finished, overrides={key: 2})
+
+
+def test_renamed_files_get_their_new_ids(finished, tmp_path):
+    samples.write_images(tmp_path / "data", ["1.png", "2.png"])
+    for last in ("2.png", "3.png"):
+        (tmp_path / "data" / "2.png").rename(tmp_path / "data" / last)
+        out = jaxcl.extract(finished, data=tmp_path / "data", out=tmp_path / "out")
+        assert np.load(out / "train" / "id.npy").tolist() == ["1.png", last]
