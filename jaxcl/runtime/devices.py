@@ -33,7 +33,7 @@ def make_mesh(settings: DeviceSettings | None = None) -> Mesh:
 
 
 def first_device(mesh: Mesh) -> jax.Device:
-    return mesh.devices.flat[0]
+    return mesh.local_devices[0]
 
 
 def describe(mesh: Mesh) -> str:

@@ -11,6 +11,10 @@ from etils import epath
 
 from jaxcl.runtime.errors import JaxclError
 
+# Otherwise etils reads buckets through TensorFlow, which would claim the accelerator. It looks at
+# this once, when any path is first used.
+os.environ.setdefault("EPATH_USE_TF", "0")
+
 PathLike = str | os.PathLike[str]
 
 
@@ -21,8 +25,6 @@ def is_remote(path: PathLike) -> bool:
 def as_path(path: PathLike) -> epath.Path:
     """Makes a local path absolute, and leaves a remote one as it is."""
     if is_remote(path):
-        # Otherwise etils loads TensorFlow, which would claim the accelerator.
-        os.environ.setdefault("EPATH_USE_TF", "0")
         return epath.Path(path)
     return epath.Path(os.path.abspath(os.path.expanduser(path)))
 

@@ -23,6 +23,13 @@ from jaxcl.runtime.run_folder import RunFolder
 from tests import bucket, samples
 
 FORMATS = ["tfrecord", "array_record"]
+# TensorFlow is installed, and loading it ends the process: its client would bypass the stand-in.
+NO_TENSORFLOW = """
+import os, sys
+os.environ.pop("EPATH_USE_TF")
+sys.addaudithook(lambda event, args: event == "import" and args[0][:11] == "tensorflow." and os._exit(3))
+import jaxcl
+"""
 COUNTS = {"train": 48, "validation": 9, "test": 5}
 
 
@@ -102,7 +109,7 @@ def test_a_prepared_set_reads_as_tfds_reads_it(tfds, prepared, kind):
 @pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"image_key": "img"}, "choose from image"), ({"test_split": "validate"}, "'validation'")],
+    [({"image_key": "img"}, "mean 'image'"), ({"test_split": "validate"}, "'validation'")],
 )
 def test_wrong_keys_and_splits_are_refused(prepared, change, message):
     with pytest.raises(JaxclError, match=message):
@@ -130,8 +137,7 @@ def test_a_run_resumes_from_a_bucket_with_no_copy_and_no_tensorflow(prepared, tm
 
     settings |= {"data.tfds_dir": f"gs://bucket/{kind}", "data.cache_gib": 0}
     code = (
-        "import sys; sys.modules['tensorflow'] = None; import jaxcl\n"
-        f"print(jaxcl.run({{}}, {str(folder.path)!r}, {settings})['evaluation']['note'])"
+        f"{NO_TENSORFLOW}\nprint(jaxcl.run({{}}, {str(folder.path)!r}, {settings})['evaluation'])"
     )
     with bucket.bucket(prepared) as environment:
         environment = os.environ | environment | {"JAXCL_CACHE": str(tmp_path / "empty")}
