@@ -36,7 +36,7 @@ def published(*percents: float, post: float | None = None, **where: str) -> list
 
 
 def scale_down(config: ConfigDict, steps: int) -> ConfigDict:
-    """Swaps in an encoder and a schedule that take about a minute a run on a laptop's CPU."""
+    """Swaps in an encoder and a schedule that take about a minute a run on a CPU."""
     config.description += f" Scaled down: the small encoder at half width, for {steps} steps."
     config.model.update(encoder="small", width=0.5, weights=None, head_width=128, head_output=64)
     config.optimizer.update(name="adamw", learning_rate=5e-3, schedule="cosine", weight_decay=1e-4)

@@ -16,4 +16,6 @@ def get_config() -> ConfigDict:
     config.data.update(source="tfds:cifar10", compose="two_cues", image_size=32)
     config.data.classes = ("automobile", "truck")
     config.views.flip_probability = 0.0
+    source = f"{_head_paper.POSTER} on the real UrbanCars"
+    config.sweep.published = [figure | {"source": source} for figure in config.sweep.published]
     return _head_paper.scale_down(config, steps=400)

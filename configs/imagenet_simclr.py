@@ -28,9 +28,8 @@ def get_config() -> ConfigDict:
         name="lars",
         learning_rate=0.3,  # 4.8 at this batch size
         rate_scaling="linear",
-        # Google's loss adds the two views' terms where ours averages them. LARS is blind to
-        # that scale, except that Google's decay of 1e-4 weighs half as much beside it.
-        weight_decay=5e-5,
+        weight_decay=1e-4,
+        gradient_scale=2.0,  # Google's loss adds the two views' terms, where ours averages them.
         rate_before_momentum=True,
     )
     config.train.update(batch_size=4096, epochs=100, warmup_epochs=10)

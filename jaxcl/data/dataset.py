@@ -78,6 +78,12 @@ class Dataset:
     def num_classes(self) -> int:
         return len(self.class_names[self.label])
 
+    def unseen_classes(self) -> list[str]:
+        """Names the classes that are scored but never trained on, often through a misspelling."""
+        scored = self.splits[self.evaluation or "train"].columns[self.label]
+        codes = np.setdiff1d(scored[scored >= 0], self.train.columns[self.label])
+        return [self.class_names[self.label][code] for code in codes]
+
     @functools.cached_property
     def digest(self) -> str:
         """Names the content: pixels, labels and splits, but no path."""

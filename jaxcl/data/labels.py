@@ -9,7 +9,7 @@ import numpy as np
 from jaxcl.runtime.errors import JaxclError, unknown
 
 MISSING = -1
-_MISSING_TEXT = {"", "-1", "nan", "n/a", "#n/a", "null"}
+_MISSING_TEXT = {"", "-1", "nan", "n/a", "#n/a"}
 # Files of these names in a feature folder hold something else.
 _RESERVED = re.compile(r"id|pre|post|head\d+|pixels|untrained|for_validation|previews")
 

@@ -50,9 +50,13 @@ class Features:
 
 
 def spread_rows(count: int, most: int) -> np.ndarray:
-    """Picks up to `most` of `count` rows, evenly spaced."""
+    """Picks one row from each of up to `most` equal stretches of `count` rows.
+
+    Its place in the stretch varies, or classes that take turns could be missed altogether.
+    """
     most = min(count, most)
-    return np.arange(most) * count // max(most, 1)
+    edges = np.arange(most + 1) * count // max(most, 1)
+    return edges[:-1] + np.diff(edges) * (np.arange(most) * 618_034 % 10**6) // 10**6
 
 
 def read_meta(folder: epath.Path) -> dict[str, Any] | None:
@@ -81,11 +85,11 @@ def read_features(path: PathLike) -> Features:
 
     counts = {split: len(next(iter(found.values()))) for split, found in layers.items()}
     given = meta.get("class_names", {})
+    given = given if isinstance(given, dict) else {"label": given}
     columns, class_names = {}, {}
     for column in sorted({name for found in arrays.values() for name in found}):
         values = {s: arrays[s].get(column, np.full(counts[s], MISSING)) for s in arrays}
-        known = given.get(column) if isinstance(given, dict) else given
-        columns[column], class_names[column] = number_column(column, values, known)
+        columns[column], class_names[column] = number_column(column, values, given.get(column))
     splits = {
         split: FeatureSplit(
             layers[split],

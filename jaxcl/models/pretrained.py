@@ -24,7 +24,7 @@ def read_safetensors(name: str) -> dict[str, np.ndarray]:
     """Reads a file, or the `model.safetensors` of a model on the Hugging Face Hub."""
     import safetensors.numpy
 
-    if not name.endswith(".safetensors"):
+    if not (name.endswith(".safetensors") or as_path(name).exists()):
         import huggingface_hub
 
         try:
@@ -38,7 +38,7 @@ def read_safetensors(name: str) -> dict[str, np.ndarray]:
     try:
         return safetensors.numpy.load(as_path(name).read_bytes())
     except (OSError, KeyError, safetensors.SafetensorError) as error:
-        raise JaxclError(f"cannot read model.weights {name}: {error}") from error
+        raise JaxclError(f"cannot read {name} as safetensors: {error}") from error
 
 
 def torch_name(path: tuple[str, ...]) -> str:

@@ -26,7 +26,7 @@ from jaxcl.train.experiment import Experiment
 from jaxcl.train.loop import train
 from jaxcl.train.plan import Plan, check_batch, make_plan
 
-_DATASETS_KEPT = 4
+_DATASETS_KEPT = 8
 _IDENTIFIED_BY_CONTENT = {
     "data": "data (its images, labels or splits differ from those of data.source)",
     "weights": "model.weights",
@@ -83,6 +83,8 @@ def open_dataset(settings: DataSettings) -> Dataset:
         say(f"Data: {sizes}; no labels")
     else:
         say(f"Data: {sizes}; {dataset.num_classes} classes; scored on {dataset.evaluation_note}")
+    if unseen := dataset.unseen_classes():
+        say(f"These classes are scored but have no training example: {listing(unseen)}")
     return dataset
 
 

@@ -18,6 +18,7 @@ from jaxcl.pipeline.task_configs import fine_tuning_config, task_data
 from jaxcl.pipeline.weights import read_checkpoint_record, read_weights
 from jaxcl.probes import scores
 from jaxcl.probes.tasks import FineTuning, Task
+from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import RunFolder
@@ -75,7 +76,9 @@ class Transfer:
         dataset = self.load(task_data(self.experiment, task))
         experiment = fine_tuning_config(self.experiment, task, dataset, self._mesh)
         experiment = load_config(experiment, {"model.weights": str(self.folder.path)})
-        folder = RunFolder(self.folder.path / "tasks" / task.title)
+        # Changing the task starts another run, and overwrites nothing.
+        recipe = digest(experiment.identity(), dataset.digest, self.features.meta["weights_digest"])
+        folder = RunFolder(self.folder.path / "tasks" / f"{task.title}-{recipe[:8]}")
         plan = prepare(experiment, folder, lambda _: dataset)
         train(plan, folder)
 

@@ -19,6 +19,7 @@ class OptimizerSettings(Settings):
     rate_scaling: Literal["none", "linear", "sqrt"] = "none"
     schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: Annotated[NonNegative, TRACED] = 1e-4
+    gradient_scale: Positive = 1.0
     decay_biases_and_norms: bool = False
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     nesterov: bool = False
@@ -48,14 +49,15 @@ def make_optimizer(settings: OptimizerSettings, rate: chex.Numeric) -> optax.Gra
     def decays(params: Any) -> Any:
         return jax.tree.map(lambda leaf: settings.decay_biases_and_norms or leaf.ndim > 1, params)
 
+    weigh = optax.scale(settings.gradient_scale)
     decay = optax.masked(_add_decay(settings.weight_decay), decays)
     scale = optax.scale(-rate)
     if settings.name == "adamw":
-        return optax.chain(optax.scale_by_adam(settings.momentum), decay, scale)
+        return optax.chain(weigh, optax.scale_by_adam(settings.momentum), decay, scale)
     momentum = optax.trace(settings.momentum, settings.nesterov)
     adapt = [optax.masked(_scale_by_trust(settings, rate), decays)] * (settings.name == "lars")
     last = (scale, momentum) if settings.rate_before_momentum else (momentum, scale)
-    return optax.chain(decay, *adapt, *last)
+    return optax.chain(weigh, decay, *adapt, *last)
 
 
 def _add_decay(weight_decay: chex.Numeric) -> optax.GradientTransformation:

@@ -125,6 +125,7 @@ def test_splits_share_one_numbering_when_test_lacks_a_class_or_has_another(tmp_p
     dataset = load(tmp_path)
     assert dataset.class_names["label"] == ["ant", "bee", "cat", "é b"]
     assert names(dataset, "test") == ["cat", "é b"]
+    assert dataset.unseen_classes() == ["é b"]
     assert dataset.train.ids.tolist() == paths[:3]
     np.testing.assert_array_equal(pixels(dataset.splits["test"]), images[3:])
 

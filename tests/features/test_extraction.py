@@ -8,6 +8,7 @@ import pytest
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.features import Embedder
+from jaxcl.features.store import spread_rows
 from jaxcl.methods.learner import initial_weights
 from jaxcl.models import Layers
 from jaxcl.runtime import checkpoints
@@ -109,3 +110,10 @@ def test_renamed_files_get_their_new_ids(finished, tmp_path):
         (tmp_path / "data" / "2.png").rename(tmp_path / "data" / last)
         out = jaxcl.extract(finished, data=tmp_path / "data", out=tmp_path / "out")
         assert np.load(out / "train" / "id.npy").tolist() == ["1.png", last]
+
+
+def test_a_spread_sample_misses_neither_sorted_nor_alternating_classes():
+    rows = spread_rows(10_000, 1000)
+    assert np.bincount(rows // 1000).tolist() == [100] * 10
+    assert np.bincount(rows % 10).min() > 90
+    assert spread_rows(5, 1000).tolist() == [0, 1, 2, 3, 4]

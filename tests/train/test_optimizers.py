@@ -33,6 +33,8 @@ def test_adamw_and_googles_lars_equal_optaxs():
     assert_equal(ours(), descend(lambda rate: optax.adamw(rate, weight_decay=0.1, mask=KERNELS)))
     expected = descend(lambda rate: optax.lars(rate, 0.1, KERNELS, trust_ratio_mask=KERNELS))
     assert_equal(ours(name="lars", rate_before_momentum=True), expected)
+    halves = [{key: value / 2 for key, value in gradient.items()} for gradient in GRADIENTS]
+    assert_equal(ours(halves, name="lars", rate_before_momentum=True, gradient_scale=2), expected)
 
 
 @pytest.mark.parametrize("name", ["sgd", "lars"])
