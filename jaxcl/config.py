@@ -1,6 +1,7 @@
 """From a config file and overrides to a checked `Experiment`."""
 
 import importlib
+import os
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +26,7 @@ Overrides = Mapping[str, Any]
 Section = TypeVar("Section", bound=Settings)
 _SHIPPED = "jaxcl.configs"
 _GRID = "sweep.grid."
+_DEFEATED_BY = {"train.epochs": "train.steps", "seed": "sweep.seeds"}
 _PARTS = ("method.name", "model.encoder", "data.source")
 
 
@@ -54,41 +56,32 @@ def load_config(config: ConfigLike, overrides: Overrides | None = None) -> Exper
       config: a shipped name, a Python file with `get_config()`, a run's config.json, or a config.
       overrides: new values by dotted key. Text is read as the setting's type.
     """
-    tree, folder = read_tree(config)
-    settings = _for_each_view(flatten(tree))
-    changes = _for_each_view({k: _none_or(v) for k, v in (overrides or {}).items()})
-    settings, changes = _anchor_parts(settings, folder), _anchor_parts(changes, Path.cwd())
-    name = changes.get("method.name", settings.get("method.name", "simclr"))
-    method = _method_class(name)
-    if name != settings.get("method.name", name):  # Drop what only the file's method takes.
-        foreign = _method_class(settings["method.name"]).model_fields.keys() - method.model_fields
-        settings = {k: v for k, v in settings.items() if k not in {f"method.{f}" for f in foreign}}
-    if "train.epochs" in changes:  # Or the file's own steps would silently win.
-        settings.pop("train.steps", None)
-
-    if "seed" in changes:
-        settings.pop("sweep.seeds", None)
-    for key in overrides or {}:  # A setting that is given one value is no longer swept.
-        settings.pop(_GRID + key, None)
-
-    settings |= changes | {"method.name": name}
-    grid = {
-        key.removeprefix(_GRID): settings.pop(key)
-        for key in list(settings)
-        if key.startswith(_GRID)
-    }
+    settings = _merge(*read_tree(config), overrides or {})
+    swept = [key for key in settings if key.startswith(_GRID)]
+    grid = {key.removeprefix(_GRID): settings.pop(key) for key in swept}
+    method = _method_class(settings.setdefault("method.name", Experiment().method.name))
     _check_keys(settings, method)
-    tree = nest(settings)
-    tree.setdefault("sweep", {})["grid"] = grid
+    tree = nest(settings | {"sweep.grid": grid})
     tree["method"] = validate(method, tree["method"], "method")
     experiment = validate(Experiment, tree)
-    for key, value in flatten(experiment.as_json()).items():
+    for key, value in flatten(experiment.as_json()).items():  # Pydantic takes True for 1.
         if isinstance(settings.get(key), bool) and not isinstance(value, bool):
-            raise JaxclError(
-                f"{key} cannot be {settings[key]}: it should be an integer or a number"
-            )
+            raise JaxclError(f"{key} cannot be {settings[key]}: give an integer or a number")
     find_part("model.encoder", experiment.model.encoder, ENCODERS)
     return experiment
+
+
+def _merge(tree: Mapping[str, Any], folder: Path, overrides: Overrides) -> dict[str, Any]:
+    """Applies overrides, and drops the file's settings that would defeat or contradict them."""
+    settings = _anchor_parts(_for_each_view(flatten(tree)), folder)
+    changes = {key: _none_or(value) for key, value in overrides.items()}
+    dropped = [_GRID + key for key in changes] + [_DEFEATED_BY.get(key) for key in changes]
+    changes = _anchor_parts(_for_each_view(changes), Path.cwd())
+    old, new = settings.get("method.name"), changes.get("method.name")
+    if old and new and os.path.basename(old) != os.path.basename(str(new)):
+        foreign = _method_class(old).model_fields.keys() - _method_class(new).model_fields
+        dropped += [f"method.{name}" for name in foreign]
+    return {key: value for key, value in settings.items() if key not in dropped} | changes
 
 
 def only_sections(overrides: Overrides | None, *sections: str) -> dict[str, Any]:
@@ -102,11 +95,7 @@ def only_sections(overrides: Overrides | None, *sections: str) -> dict[str, Any]
 def with_absolute_paths(experiment: Experiment) -> Experiment:
     """Lets later stages find the data from any working folder."""
     data = experiment.data
-    names = [
-        "tfds_dir",
-        "cache_dir",
-        "index_dir",
-    ]
+    names = ["tfds_dir", "cache_dir", "index_dir"]
     names += [name for name in ("source", "digits") if is_path(getattr(data, name))]
     paths = {name: str(as_path(path)) for name in names if (path := getattr(data, name))}
     return experiment.replace(data=data.replace(**paths))

@@ -13,7 +13,7 @@ from jaxcl.pipeline.pretraining import dataset_loader
 from jaxcl.pipeline.transfer import Transfer
 from jaxcl.pipeline.weights import read_checkpoint_record, stored_experiment
 from jaxcl.probes import probe_features
-from jaxcl.runtime import checkpoints, formats
+from jaxcl.runtime import checkpoints, cpu, formats
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, write_json
@@ -35,6 +35,7 @@ def probe(path: PathLike, overrides: Overrides | None = None) -> dict[str, Any]:
     if folder.is_run():
         stored = stored_experiment(folder, read_checkpoint_record(folder)).as_json()
     experiment = load_config(stored, ANY_DEVICES | only_sections(overrides, "probe", "tasks"))
+    cpu.keep_freed_memory()
     cache_compilations()
     return write_results(Transfer(folder, experiment, features, dataset_loader()))
 

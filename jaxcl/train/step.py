@@ -101,9 +101,8 @@ def _update(
     transform = make_optimizer(numbers.optimizer, rate)
     updates, optimizer = transform.update(gradients, progress.optimizer, params)
     weights = Weights(optax.apply_updates(params, updates), outcome.batch_stats, outcome.extra)
-    done = jnp.where(
-        progress.step + 1 < numbers.total_steps, progress.step / (numbers.total_steps - 1), 1.0
-    )
+    last = numbers.total_steps - 1
+    done = jnp.where(progress.step < last, progress.step / last, 1.0)
     return weights._replace(extra=numbers.learner.method.after_step(weights, done)), optimizer
 
 
