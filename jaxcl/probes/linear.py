@@ -52,7 +52,7 @@ class LinearProbe:
         self._rows, self._settings = rows, settings
         blocks = max(2, 4 * rows.width // BLOCK_ROWS)  # The preconditioner need not be exact.
         self._spectrum = _spectrum(rows.sample(blocks * BLOCK_ROWS))
-        zeros = np.zeros((rows.width + 1, num_classes), np.float32)
+        zeros = np.zeros((num_classes, rows.width + 1), np.float32)
         self._nothing = _Sums(*jax.device_put([np.float32(0), zeros, np.float32(0)]))
 
     def tune(self, validation: Rows) -> tuple[Fit, float]:
@@ -77,7 +77,7 @@ class LinearProbe:
                 sums = part.fold(functools.partial(_add_block, weights), sums)
             return _finish(sums, weights, count, penalty)
 
-        weights = self._nothing.gradient if start is None else start.weights
+        weights = self._nothing.gradient.T if start is None else start.weights
         here = evaluate(weights)
         whiten, position, memory = _begin(self._spectrum, here, penalty)
         for iteration in range(self._settings.max_iterations):
@@ -117,7 +117,8 @@ def _add_block(weights: jax.Array, sums: _Sums, block: Block) -> _Sums:
     log_probabilities = jax.nn.log_softmax(_logits(weights, block.features))
     probabilities = jnp.where(block.labels[:, None] >= 0, jnp.exp(log_probabilities), 0)
     errors = probabilities - targets
-    gradient = jnp.concatenate([product(errors.T, block.features).T, errors.sum(0, keepdims=True)])
+    # (classes, width + 1) until `_finish`: the other way round, XLA transposes the features.
+    gradient = jnp.concatenate([product(errors.T, block.features), errors.sum(0)[:, None]], axis=1)
     return _Sums(
         sums.loss - jnp.sum(targets * log_probabilities),
         sums.gradient + gradient,
@@ -130,7 +131,7 @@ def _finish(sums: _Sums, weights: jax.Array, count: float, penalty: float) -> _S
     penalised = weights.at[-1].set(0)
     return _Sums(
         sums.loss / count + penalty / 2 * jnp.sum(penalised**2),
-        sums.gradient / count + penalty * penalised,
+        sums.gradient.T / count + penalty * penalised,
         sums.curvature / count / weights.shape[1],
     )
 
