@@ -12,7 +12,7 @@ from jaxcl import losses
 from jaxcl.losses.batch import product
 
 _BATCH = 512
-_RATE = 0.015
+_RATE = 0.03
 _WEIGHT_DECAY = 2e-3
 _START_SCALE = 0.5
 
@@ -48,6 +48,8 @@ def train_linear(
 def _descend(
     key: jax.Array, phi: jax.Array, alpha: jax.Array, sigma: float, rank: int, steps: int
 ) -> list[jax.Array]:
+    curvature = jnp.maximum(((1 - alpha) * phi).max(), sigma / 2)  # At the minimum, up to a factor.
+
     def loss(layers: list[jax.Array], key: jax.Array) -> jax.Array:
         _, views = sample_views(key, phi, alpha, sigma, _BATCH)
         z1, z2 = product(views, product(layers[1], layers[0]).T)
@@ -59,7 +61,8 @@ def _descend(
         # A strong feature starts with a huge gradient, and a large step would unbalance the layers.
         size = jnp.sqrt(sum(jnp.sum(gradient**2) for gradient in gradients))
         # So does sampling noise. Decay undoes that, and fades so that it biases nothing in the end.
-        rate, decay = _RATE * schedule / jnp.maximum(1, size), _WEIGHT_DECAY * schedule**2
+        decay = _WEIGHT_DECAY * curvature * schedule**2
+        rate = _RATE / curvature * schedule / jnp.maximum(1, size)
         return [w - rate * (g + decay * w) for w, g in zip(layers, gradients, strict=True)]
 
     first_key, second_key, key = jax.random.split(key, 3)

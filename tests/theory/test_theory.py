@@ -64,7 +64,7 @@ def test_the_command_finds_what_the_theory_says(tmp_path, capsys):
     assert "too strong" in capsys.readouterr().out
     results = json.loads((tmp_path / "theory.json").read_text())
     for case in results["linear"].values():
-        assert case["largest_error"] < 0.06
+        assert case["largest_error"] < 0.03
         best, *_, worst = case["probes"]
         assert best["indicator"] > 0 > best["pre_less_post"]["interval"][1]
         assert worst["indicator"] < 0 < worst["pre_less_post"]["interval"][0]
