@@ -44,9 +44,18 @@ def short(name: str) -> str:
 def data_url(picture: Figure | np.ndarray | bytes) -> str:
     content = io.BytesIO()
     if isinstance(picture, Figure):
+        _write_logarithms_plainly(picture)
         picture.savefig(content, format="png", dpi=120)
     elif isinstance(picture, np.ndarray):
         Image.fromarray(picture).save(content, "PNG")
     else:
         content.write(picture)
     return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
+
+
+def _write_logarithms_plainly(figure: Figure) -> None:
+    """Matplotlib writes their ticks as mathematics, which our style does not parse."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        if axis.get_scale() == "log":
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")

@@ -68,6 +68,7 @@ def _probes(cases: Mapping[str, Any]) -> Figure:
         gaps = [probe["pre_less_post"] for probe in case["probes"]]
         values, highs = 100 * np.array([(gap["value"], gap["interval"][1]) for gap in gaps]).T
         ax.errorbar([p["indicator"] for p in case["probes"]], values, highs - values, fmt="o")
+        ax.locator_params(nbins=5)
         ax.axhline(0, color="grey", linewidth=0.6)
         ax.axvline(0, color="grey", linewidth=0.6)
         ax.set(title=name, xlabel="indicator", ylabel="pre less post, points")

@@ -22,6 +22,7 @@ START_BIAS = 0.25
 _START = {"w1": 1.0, "b1": START_BIAS, "w2": 0.45, "b2": START_BIAS}
 _BATCH = 64
 _RATE = 0.04
+_LARGEST_GRADIENT = 0.2  # SupCon's is huge at first, and one step would jump past the dynamics.
 _POINTS = 100
 Params = dict[str, jax.Array]
 
@@ -62,7 +63,9 @@ def _descend(keys: jax.Array, name: str) -> tuple[jax.Array, jax.Array]:
     def step(params: Params, key: jax.Array) -> tuple[Params, list[jax.Array]]:
         weights = [jnp.linalg.norm(output, axis=1) for output in _layers(params, jnp.eye(2))]
         gradients = jax.grad(_loss)(params, key, name)
-        return jax.tree.map(lambda value, slope: value - _RATE * slope, params, gradients), weights
+        size = jnp.sqrt(sum(jnp.sum(slope**2) for slope in gradients.values()))
+        rate = _RATE * jnp.minimum(1, _LARGEST_GRADIENT / size)
+        return jax.tree.map(lambda value, slope: value - rate * slope, params, gradients), weights
 
     start = {key: jnp.full((1, 2), value) for key, value in _START.items()}
     pre, post = jax.lax.scan(step, start, keys)[1]
