@@ -70,9 +70,8 @@ def test_the_command_finds_what_the_theory_says(tmp_path, capsys):
         assert worst["indicator"] < 0 < worst["pre_less_post"]["interval"][0]
     for run in results["nonlinear"].values():
         (_, unwanted_before), (wanted_after, unwanted_after) = run["pre"][-1], run["post"][-1]
-        assert unwanted_after < 1e-3 < 0.25 < unwanted_before
-        assert wanted_after > 0.5
-    assert results["nonlinear"]["self-supervised"]["pre"][-1][1] >= nonlinear.START_BIAS**0.5
+        assert unwanted_after < 1e-3 < nonlinear.START_BIAS**0.5 < unwanted_before
+        assert wanted_after > 0.1  # SupCon normalises, so it has no need to grow it.
     assert (tmp_path / "report.html").read_text().count("data:image/png") == 3
 
 
