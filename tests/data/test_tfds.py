@@ -27,7 +27,10 @@ FORMATS = ["tfrecord", "array_record"]
 NO_TENSORFLOW = """
 import os, sys
 os.environ.pop("EPATH_USE_TF")
-sys.addaudithook(lambda event, args: event == "import" and args[0][:11] == "tensorflow." and os._exit(3))
+def watch(event, arguments):
+    if event == "import" and arguments[0].startswith("tensorflow."):
+        os._exit(3)
+sys.addaudithook(watch)
 import jaxcl
 """
 COUNTS = {"train": 48, "validation": 9, "test": 5}
