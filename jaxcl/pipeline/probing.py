@@ -41,17 +41,22 @@ def probe(path: PathLike, overrides: Overrides | None = None) -> dict[str, Any]:
 
 
 def write_results(transfer: Transfer) -> dict[str, Any]:
-    features, experiment = transfer.features, transfer.experiment
-    results = describe_probing(features, experiment) | probe_features(features, experiment.probe)
+    results = describe_probing(transfer)
+    results |= probe_features(transfer.features, transfer.experiment.probe)
     results["tasks"] = transfer.run_tasks()
     write_json(transfer.folder.results, results)
     return results
 
 
-def describe_probing(features: Features, experiment: Experiment) -> dict[str, Any]:
+def describe_probing(transfer: Transfer) -> dict[str, Any]:
     """Gives the part of the results that says what they were computed from."""
-    origin = {"features": _origin(features), "settings": probing_settings(experiment)}
-    return formats.stamp("results", {"description": experiment.description, **origin})
+    origin = {
+        "description": transfer.experiment.description,
+        "features": _origin(transfer.features),
+        "settings": probing_settings(transfer.experiment),
+        "task_data": transfer.data_digests(),
+    }
+    return formats.stamp("results", origin)
 
 
 def probing_settings(experiment: Experiment) -> dict[str, Any]:

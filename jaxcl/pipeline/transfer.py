@@ -36,6 +36,11 @@ class Transfer:
     def run_tasks(self) -> dict[str, Any]:
         return {task.title: self._run(task) for task in self.experiment.tasks}
 
+    def data_digests(self) -> dict[str, str]:
+        """Names the content of each task's own data, so that a change to it is noticed."""
+        tasks = [task for task in self.experiment.tasks if task.data and self.folder.is_run()]
+        return {task.title: self.load(task_data(self.experiment, task)).digest for task in tasks}
+
     def _run(self, task: Task) -> dict[str, Any]:
         if (task.data or isinstance(task, FineTuning)) and not self.folder.is_run():
             raise JaxclError(

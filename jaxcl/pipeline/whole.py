@@ -43,7 +43,8 @@ def complete(
     features = read_features(
         embed_dataset(folder, record, plan.experiment, plan.dataset, plan.mesh)
     )
-    wanted, results = probing.describe_probing(features, experiment), probing.read_results(folder)
+    transfer = Transfer(folder, experiment, features, load)
+    wanted, results = probing.describe_probing(transfer), probing.read_results(folder)
     if results and all(results.get(key) == value for key, value in wanted.items()):
         return results
-    return probing.write_results(Transfer(folder, experiment, features, load))
+    return probing.write_results(transfer)

@@ -139,3 +139,11 @@ def test_a_bad_task_is_refused_before_training(tiny, tmp_path, tasks, message):
     with pytest.raises(JaxclError, match=message):
         jaxcl.run({}, tmp_path / "run", tiny | {"tasks": tasks})
     assert not (tmp_path / "run").exists()
+
+
+def test_a_task_is_done_again_when_its_data_changes(copy_of_run, tiny, tmp_path):
+    settings = tiny | {"tasks": [{"kind": "probe", "data": str(tmp_path / "other")}]}
+    for count in (13, 10):
+        samples.write_arrays(tmp_path / "other", test=count, seed=1)
+        task = jaxcl.run({}, copy_of_run, settings)["tasks"]["probe"]
+        assert task["evaluation"]["examples"] == count
