@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.session import Session
 from benchmarks.workloads import Workload
 
-__all__ = ["cpu", "gpu", "probes", "race", "scale", "startup", "stream", "views"]
+__all__ = ["cpu", "gpu", "probes", "race", "scale", "slimming", "startup", "stream", "views"]
 
 GIB = 2**30
 _CONTENDERS = {
@@ -131,6 +131,18 @@ def startup(session: Session) -> None:
     """`jaxcl --help`, and a first and a repeated short run."""
     found = session.measure("startup", "startup:times")
     session.show("Start-up", ["measure", "value"], list(found.items()))
+
+
+def slimming(session: Session) -> None:
+    """A SACL-XD step at 4x-1x, on gathered slices and with masks."""
+    size = (8, 1) if session.options.toy else (session.options.batch_size, session.options.steps)
+    methods = {"gathered": "sacl_xd", "masked": "benchmarks.slimming:Masked"}
+    rates = {
+        name: _rate(session.measure(name, "slimming:step_rate", method, *size))
+        for name, method in methods.items()
+    }
+    rows = [[name, rate, rate / rates["masked"]] for name, rate in rates.items()]
+    session.show("SACL-XD, ResNet-20 at 4x-1x", ["slim network", "images/s", "lead"], rows)
 
 
 def _rate(result: Mapping[str, Any]) -> float:

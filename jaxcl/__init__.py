@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxcl.config import default_config, load_config, shipped_configs
     from jaxcl.features import read_features
-    from jaxcl.pipeline import extract, pretrain, probe, run, write_report
+    from jaxcl.pipeline import audit, export, extract, load, pretrain, probe, run, write_report
     from jaxcl.runtime.errors import JaxclError
     from jaxcl.studies import check_theory, sweep
 
 __all__ = [
     "JaxclError",
+    "audit",
     "check_theory",
     "default_config",
+    "export",
     "extract",
+    "load",
     "load_config",
     "pretrain",
     "probe",
@@ -31,7 +34,10 @@ _HOMES = {
     "JaxclError": "runtime.errors",
     "read_features": "features",
     **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config"),
-    **dict.fromkeys(("extract", "pretrain", "probe", "run", "write_report"), "pipeline"),
+    **dict.fromkeys(
+        ("audit", "export", "extract", "load", "pretrain", "probe", "run", "write_report"),
+        "pipeline",
+    ),
     **dict.fromkeys(("check_theory", "sweep"), "studies"),
 }
 
@@ -39,6 +45,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"jaxcl.{_HOMES[name]}"), name)
-    if name in ("augment", "losses", "methods", "models", "theory"):
+    if name in ("augment", "harms", "losses", "methods", "models", "theory"):
         return importlib.import_module(f"jaxcl.{name}")
     raise AttributeError(f"module 'jaxcl' has no attribute {name!r}")

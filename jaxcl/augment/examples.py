@@ -20,6 +20,8 @@ def views_of(
 ) -> tuple[list[jax.Array], jax.Array]:
     """Gives `count` views, by recipes a and b in turn, and a spare key for each example."""
     keys = jax.vmap(functools.partial(jax.random.split, num=count + 1), out_axes=1)(keys)
+    if "tokens" in examples:  # Dropout makes these differ.
+        return [examples["tokens"]] * count, keys[count]
     views = []
     for view in range(count):
         images = examples["image"]

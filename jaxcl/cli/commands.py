@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import jaxcl
-from jaxcl.report import study_tables, tables
+from jaxcl.report import audit_tables, study_tables, tables
 
 
 def run(options: Namespace) -> None:
@@ -20,6 +20,11 @@ def extract(options: Namespace) -> None:
     print(jaxcl.extract(options.folder, **choices))
 
 
+def export(options: Namespace) -> None:
+    choices = {"step": options.step, "overwrite": options.overwrite}
+    print(*jaxcl.export(options.folder, options.out, **choices), sep="\n")
+
+
 def probe(options: Namespace) -> None:
     print(tables.summary(jaxcl.probe(options.folder, options.overrides)))
 
@@ -31,8 +36,16 @@ def report(options: Namespace) -> None:
 def sweep(options: Namespace) -> None:
     summary = jaxcl.sweep(options.config, _workdir(options), options.overrides, part=options.part)
     print(study_tables.sweep_summary(summary))
+    if "audit" in summary:
+        print(f"\n{audit_tables.audit_summary(summary['audit'])}")
     if failed := sum(run["status"] == "failed" for run in summary["runs"]):
         raise jaxcl.JaxclError(f"{failed} runs failed; the same command tries them again")
+
+
+def audit(options: Namespace) -> None:
+    plumbing = ("command", "overrides", "takes_overrides")
+    given = {k: v for k, v in vars(options).items() if k not in plumbing and v is not None}
+    print(audit_tables.audit_summary(jaxcl.audit(**given)))
 
 
 def theory(options: Namespace) -> None:

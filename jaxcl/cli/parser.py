@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from jaxcl.cli import commands
 from jaxcl.runtime.errors import JaxclError
@@ -68,8 +69,12 @@ def _make_parser() -> argparse.ArgumentParser:
         "write a checkpoint's features from before and after the head",
         "a setting under data, features or devices",
     )
-    extract.add_argument("folder", metavar="DIR", help="a run")
-    extract.add_argument("--step", type=int, metavar="N", help="default: the newest checkpoint")
+    export = add(commands.export, "write the encoder as files that need no jaxcl", None)
+    for command in (extract, export):
+        command.add_argument("folder", metavar="DIR", help="a run")
+        command.add_argument("--step", type=int, metavar="N", help="default: the newest checkpoint")
+    export.add_argument("--out", metavar="FILE.safetensors", required=True)
+    export.add_argument("--overwrite", action="store_true", help="replace other files of that name")
     extract.add_argument("--data", metavar="SOURCE", help="default: the data pretrained on")
     extract.add_argument("--out", metavar="FEATURES", help="default: a folder in DIR")
 
@@ -79,7 +84,9 @@ def _make_parser() -> argparse.ArgumentParser:
     ):
         reading.add_argument("folder", metavar="DIR_OR_FEATURES", help="a run or a feature folder")
 
-    theory = add(commands.theory, "check the projection-head theory against training", None)
+    _audit_options(add(commands.audit, "find which groups an encoder folds into which", None))
+
+    theory = add(commands.theory, "check the papers' theory against training", None)
     theory.add_argument(
         "--workdir", metavar="DIR", default="runs/theory", help="default: runs/theory"
     )
@@ -88,3 +95,25 @@ def _make_parser() -> argparse.ArgumentParser:
     configs = add(commands.configs, "list the shipped configs, or show every setting of one")
     configs.add_argument("config", metavar="CONFIG", nargs="?", help=_CONFIG_HELP)
     return parser
+
+
+def _audit_options(audit: argparse.ArgumentParser) -> None:
+    option = audit.add_argument
+    stored = "a run, a feature folder, or an .npy or .npz file; with --balanced, one for each seed"
+    option("embeddings", metavar="EMBEDDINGS", nargs="+", help=stored)
+    many: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    option(
+        "--balanced", metavar="EMBEDDINGS", **many, help="from encoders trained on balanced data"
+    )
+    option("--labels", metavar="FILE", help="a table, or an .npy or .npz file; joined on `id`")
+    option("--label", metavar="COLUMN", help="the classes; default: label")
+    option("--groups", metavar="COLUMN", **many, help="columns, or .npy files, that divide classes")
+    option("--rare", metavar="GROUP", **many, help="what was rare: CLASS or COLUMN=VALUE")
+    option("--rare-share", metavar="SHARE", help="how much of it was kept; default: 0.01")
+    option("--layers", metavar="LAYER", **many, help="default: all")
+    option("--split", help="of a feature folder; default: the one that probes are scored on")
+    option("--min-cell", metavar="N", help="smaller cells are listed and left out; default: 10")
+    option("--no-allocation", dest="allocation", action="store_false", help="fit no probes")
+    option("--penalty", help="of the probes; default: 0.0001")
+    option("--seed", help="for the folds and samples; default: 0")
+    option("--out", metavar="DIR", default="runs/audit", help="default: runs/audit")

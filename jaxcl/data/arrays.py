@@ -64,7 +64,7 @@ def _make_split(name: str, fields: dict[str, np.ndarray], settings: DataSettings
             f"split {name!r} has no array {wanted[0]!r}: "
             f"set data.image_key to one of {listing(fields)}"
         )
-    images = _as_pixels(fields.pop(key), f"{key!r} of split {name!r}")
+    images = as_pixels(fields.pop(key), f"{key!r} of split {name!r}")
     count = len(images)
     fields = {key: values for key, values in fields.items() if values.ndim}
     for key, values in fields.items():
@@ -81,7 +81,7 @@ def _make_split(name: str, fields: dict[str, np.ndarray], settings: DataSettings
     )
 
 
-def _as_pixels(images: np.ndarray, what: str) -> np.ndarray:
+def as_pixels(images: np.ndarray, what: str) -> np.ndarray:
     """Turns grey, channels-first, RGBA or floating-point images into uint8 (N, H, W, 3)."""
     if images.ndim == 3:
         images = images[..., None]

@@ -25,6 +25,7 @@ class Split:
     sizes: np.ndarray  # (N, 2): height and width, upright.
     columns: Mapping[str, np.ndarray]  # Labels and groups.
     overlays: np.ndarray | None = None  # Pixels to blend onto `images`, at the same positions.
+    tokens: np.ndarray | None = None  # Texts, which stand in the place of `images`.
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -40,6 +40,10 @@ def frame(picture: bytes | np.ndarray, shape: tuple[int, int], framing: Framing)
     return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR, box=box))
 
 
+def upright_pixels(image: Image.Image) -> np.ndarray:
+    return np.asarray(_as_rgb(ImageOps.exif_transpose(image)))
+
+
 def _decode(content: bytes, least_side: int) -> tuple[Image.Image, tuple[int, int]]:
     """Gives the image, which a JPEG decoder may shrink toward `least_side`, and its full size."""
     try:

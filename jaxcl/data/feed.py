@@ -7,15 +7,16 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxcl.data import inputs
 from jaxcl.data.dataset import Split
 from jaxcl.data.order import Order
-from jaxcl.data.pixels import Pixels, prefetch
+from jaxcl.data.pixels import prefetch
 from jaxcl.data.settings import DataSettings
 from jaxcl.runtime import devices
 
 _RESIDENT_SHARE = 0.25  # Of a device's memory.
 
-# What `Pixels.examples` gives, and an int32 `label`.
+# What `Inputs.examples` gives, and an int32 `label`.
 Examples = Mapping[str, Any]
 
 
@@ -33,14 +34,14 @@ class Streamed(NamedTuple):
 
 class Feed:
     def __init__(self, split: Split, label: str, settings: DataSettings, mesh: Mesh) -> None:
-        self._pixels = Pixels.for_training(split, settings)
+        self._inputs = inputs.for_training(split, settings)
         self._labels = split.columns[label]
         self._mesh = mesh
-        fits = self._pixels.nbytes <= _RESIDENT_SHARE * devices.memory_bytes(mesh)
+        fits = self._inputs.nbytes <= _RESIDENT_SHARE * devices.memory_bytes(mesh)
         self.is_resident = settings.placement == "device" or (settings.placement == "auto" and fits)
 
     def examples(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return self._pixels.examples(rows) | {"label": self._labels[rows]}
+        return self._inputs.examples(rows) | {"label": self._labels[rows]}
 
     def dispatches(
         self, order: Order, steps: range

@@ -66,7 +66,13 @@ def _flatten(column: str, values: np.ndarray) -> np.ndarray:
     )
 
 
-def _as_text(value: np.generic) -> str:
+def as_texts(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "iu":
+        return values.astype(str)
+    return np.array([_as_text(value) for value in values.tolist()], str)
+
+
+def _as_text(value: object) -> str:
     """Spells 3, 3.0 and "3" alike, and a missing value as nothing."""
     text = clean_text(value.decode() if isinstance(value, bytes) else str(value))
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from jaxcl.data import arrays, compose, digits, folders, layouts, tables, tfds
+from jaxcl.data import arrays, compose, digits, folders, layouts, tables, text, tfds
 from jaxcl.data.dataset import Dataset, Source, Split
 from jaxcl.data.labels import MISSING, clean_text, find_column, number_column
 from jaxcl.data.settings import DataSettings
@@ -17,7 +17,7 @@ from jaxcl.runtime.parts import find_part
 SOURCES: dict[str, Callable[[DataSettings], arrays.SplitArrays]] = {
     "digits_on_photos": digits.digits_on_photos,
 }
-_USUAL_LABELS = ("label", "labels", "class", "class_name", "category", "target", "y")
+USUAL_LABELS = ("label", "labels", "class", "class_name", "category", "target", "y")
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
@@ -26,7 +26,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
     else:
         source = _read_source(settings)
     splits, class_names = _number_columns(source)
-    label = _choose_label(settings.label, class_names)
+    label = choose_label(settings.label, class_names, "data.label")
     if settings.classes:
         names = class_names.get(label, [])
         splits, class_names[label] = _keep_classes(splits, label, names, settings)
@@ -56,6 +56,14 @@ def _compose(settings: DataSettings) -> Source:
 
 
 def _read_source(settings: DataSettings) -> Source:
+    if settings.tokenizer:
+        path = as_path(settings.source)
+        if not (path.exists() and (found := tables.find_tables(path, settings))):
+            raise JaxclError(
+                f"a text encoder needs a table as data.source, and {settings.source!r} is neither "
+                f"a file ({listing(tables.SUFFIXES)}) nor a folder with one named train"
+            )
+        return text.read(found, settings)
     if settings.source.startswith("tfds:"):
         return tfds.read(settings.source.removeprefix("tfds:"), settings)
     if not is_path(settings.source):
@@ -74,7 +82,9 @@ def _read_source(settings: DataSettings) -> Source:
     if found := tables.find_tables(path, settings):
         return tables.read(found, settings)
     if not path.is_dir():
-        raise JaxclError(f"{path} is not a folder, an .npz file or a .csv or .tsv table")
+        raise JaxclError(
+            f"{path} is not a folder, an .npz file or a table ({listing(tables.SUFFIXES)})"
+        )
     if (path / "dataset_info.json").exists() and (path / "features.json").exists():
         return tfds.read_folder(path, settings)
     return folders.read(path, settings)
@@ -95,12 +105,12 @@ def _number_columns(source: Source) -> tuple[dict[str, Split], dict[str, list[st
     return splits, class_names
 
 
-def _choose_label(requested: str | None, columns: Mapping[str, object]) -> str:
+def choose_label(requested: str | None, columns: Mapping[str, object], setting: str) -> str:
     if requested is not None:
-        return find_column("data.label", requested, columns)
-    usual = [name for name in _USUAL_LABELS if name in columns]
+        return find_column(setting, requested, columns)
+    usual = [name for name in USUAL_LABELS if name in columns]
     if not usual and len(columns) > 1:
-        raise JaxclError(f"which column is the label? Set data.label to one of {listing(columns)}")
+        raise JaxclError(f"which column is the label? Set {setting} to one of {listing(columns)}")
     return next(iter(usual or columns), "label")
 
 
@@ -142,7 +152,7 @@ def _assign_roles(
         held = hold_out(labels["train"], train.digests, settings.holdout_share, settings.split_seed)
         if not held.any():
             raise JaxclError(
-                f"every class of {label!r} has one image, so none can be held out: "
+                f"every class of {label!r} has one example, so none can be held out: "
                 "choose another data.label, or set data.folders_are_classes=False"
             )
         evaluation = "holdout" if "test" in splits else "test"

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from etils import epath
+from pydantic import Field
 
 from jaxcl.runtime.files import as_path, cache_home
 from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Seed, Settings, Share
@@ -14,6 +15,8 @@ class DataSettings(Settings):
     source: Annotated[str, INCIDENTAL] = "digits_on_photos"
     tfds_dir: Annotated[str | None, INCIDENTAL] = None
     image_key: Annotated[str | None, INCIDENTAL] = None
+    text_key: Annotated[str | None, INCIDENTAL] = None
+    tokenizer: Annotated[str | None, INCIDENTAL] = None
     train_split: Annotated[str | None, INCIDENTAL] = None
     validation_split: Annotated[str | None, INCIDENTAL] = None
     test_split: Annotated[str | None, INCIDENTAL] = None
@@ -29,6 +32,7 @@ class DataSettings(Settings):
     split_seed: Seed = 0
     image_size: Count = 32
     stored_size: Count | None = None
+    max_tokens: Annotated[int, Field(ge=3)] = 64
 
     placement: Annotated[Literal["auto", "device", "stream"], INCIDENTAL] = "auto"
     workers: Annotated[Count | None, INCIDENTAL] = None
@@ -39,13 +43,8 @@ class DataSettings(Settings):
     def for_source(self, source: str) -> "DataSettings":
         """Keeps the preprocessing and this machine's folders, and nothing about the old source."""
         kept = (
-            "image_size",
-            "digits",
-            "tfds_dir",
-            "workers",
-            "cache_dir",
-            "cache_gib",
-            "index_dir",
+            *("image_size", "tokenizer", "max_tokens", "digits"),
+            *("tfds_dir", "workers", "cache_dir", "cache_gib", "index_dir"),
         )
         return DataSettings(source=source, **{name: getattr(self, name) for name in kept})
 

@@ -18,9 +18,9 @@ from jaxcl.data.table_file import read_table
 from jaxcl.runtime.errors import JaxclError, listing
 from jaxcl.runtime.messages import say
 
-_SUFFIXES = (".csv", ".tsv")
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 _TABLE_NAMES = ("metadata", "labels")
-_PATH_COLUMNS = (
+PATH_COLUMNS = (
     *("path", "file_path", "filepath", "image_path"),
     *("file_name", "filename", "img_filename", "file", "image"),
 )
@@ -33,10 +33,10 @@ class Tables(NamedTuple):
 
 def find_tables(path: epath.Path, settings: DataSettings) -> Tables | None:
     if not path.is_dir():
-        return Tables(path.parent, {None: path}) if path.suffix.lower() in _SUFFIXES else None
+        return Tables(path.parent, {None: path}) if path.suffix.lower() in SUFFIXES else None
     if table := _metadata_in(path):
         return Tables(path, {None: table})
-    by_name = {file.stem: file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES}
+    by_name = {file.stem: file for file in path.iterdir() if file.suffix.lower() in SUFFIXES}
     named = settings.named_splits().values()
     for folder in subfolders(path):
         if (folder in named or usual_role(folder)) and (table := _metadata_in(path / folder)):
@@ -48,7 +48,7 @@ def find_tables(path: epath.Path, settings: DataSettings) -> Tables | None:
 
 
 def _metadata_in(folder: epath.Path) -> epath.Path | None:
-    names = [name + suffix for name in _TABLE_NAMES for suffix in _SUFFIXES]
+    names = [name + suffix for name in _TABLE_NAMES for suffix in SUFFIXES]
     found = {file.name.lower(): file for file in folder.iterdir() if file.name.lower() in names}
     return next((found[name] for name in names if name in found), None)
 
@@ -58,7 +58,12 @@ def read(tables: Tables, settings: DataSettings) -> Source:
     for split, file in tables.files.items():
         paths, columns = _read_one(file, tables.root, settings)
         given = columns.pop("split", None)
-        members = {split: slice(None)} if split else _split_rows(file, paths, given, settings)
+        values = np.char.partition(paths, "/")[:, 0] if given is None else given
+        members = (
+            {split: slice(None)}
+            if split
+            else split_rows(file, values, settings, is_stated=given is not None)
+        )
         for name, rows in members.items():
             lists[name] = FileList(paths[rows].tolist(), {c: v[rows] for c, v in columns.items()})
     counts = collections.Counter(path for files in lists.values() for path in files.paths)
@@ -70,7 +75,7 @@ def read(tables: Tables, settings: DataSettings) -> Source:
 def _read_one(
     file: epath.Path, root: epath.Path, settings: DataSettings
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    keys = [column_name(settings.image_key)] if settings.image_key else _PATH_COLUMNS
+    keys = [column_name(settings.image_key)] if settings.image_key else PATH_COLUMNS
     columns = read_table(file, keys, "set data.image_key to the column of image paths")
     cells = columns.pop(next(key for key in keys if key in columns))
     if blank := int((cells == "").sum()):
@@ -83,18 +88,16 @@ def _read_one(
     return np.array([posixpath.normpath(posixpath.join(start, path)) for path in paths]), columns
 
 
-def _split_rows(
-    file: epath.Path, paths: np.ndarray, given: np.ndarray | None, settings: DataSettings
+def split_rows(
+    file: epath.Path, values: np.ndarray, settings: DataSettings, *, is_stated: bool
 ) -> Mapping[str, np.ndarray | slice]:
-    """Splits by the `split` column, else by each path's first folder, else not at all."""
+    """Splits by a `split` column, or by each path's first folder if those are splits' names."""
     named = settings.named_splits()
-    if given is None:
-        values = np.char.partition(paths, "/")[:, 0]
-    else:
-        values, named = np.char.lower(given), {k: v.lower() for k, v in named.items()}
+    if is_stated:
+        values, named = np.char.lower(values), {k: v.lower() for k, v in named.items()}
     found = np.unique(values).tolist()
     matched = match_splits(found, named)
-    if not matched and given is None:
+    if not matched and not is_stated:
         return {"train": slice(None)}
     if not matched:
         raise JaxclError(
@@ -103,7 +106,7 @@ def _split_rows(
         )
     if others := [name for name in found if name not in matched.values()]:
         count = np.isin(values, others).sum()
-        if given is not None and not named:  # More likely a slip than a wish to leave them out.
+        if is_stated and not named:  # More likely a slip than a wish to leave them out.
             raise JaxclError(
                 f"{count} rows of {file} have the split {listing(map(repr, others))}: "
                 "correct them, or set data.train_split to leave other splits out"

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import cast
 
 import jax
@@ -11,7 +11,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxcl.augment import blend
-from jaxcl.data.pixels import Pixels, prefetch
+from jaxcl.data.inputs import Inputs
+from jaxcl.data.pixels import prefetch
 from jaxcl.methods import Outputs, Weights
 from jaxcl.methods.learner import Learner
 from jaxcl.models import Layers
@@ -33,21 +34,20 @@ class Embedder:
         precision: Precision,
         untrained: Weights | None = None,
     ) -> None:
-        self._mesh, self._size, self.overlay = mesh, learner.image_size, learner.overlay
+        self._mesh, self._learner, self.overlay = mesh, learner, learner.overlay
         arguments = devices.replicate((learner, weights, untrained), mesh)
         self._step = functools.partial(_embed, *arguments, precision=precision)
 
     def widths(self) -> dict[str, int]:
         """Gives the width of each layer on offer, in the network's order."""
-        images = jax.ShapeDtypeStruct((1, self._size, self._size, 3), jnp.uint8)
-        shapes = jax.eval_shape(functools.partial(self._step, layers=None), images)
+        shapes = jax.eval_shape(lambda: self._step(self._learner.blank_inputs(), layers=None))
         return {name: shapes[name].shape[1] for name in sorted(shapes, key=layer_order)}
 
     def batches(
-        self, pixels: Pixels, batch_size: int, layers: tuple[str, ...]
+        self, inputs: Inputs, batch_size: int, layers: tuple[str, ...]
     ) -> Iterator[dict[str, np.ndarray]]:
         """Yields float32 features of every example once, in order."""
-        return self.embed(pixels.examples, len(pixels.split), batch_size, layers)
+        return self.embed(inputs.examples, len(inputs.split), batch_size, layers)
 
     def embed(
         self,
@@ -56,13 +56,13 @@ class Embedder:
         batch_size: int,
         layers: tuple[str, ...],
     ) -> Iterator[dict[str, np.ndarray]]:
-        """Does the same for any function from rows to their `image` and, optionally, `overlay`."""
+        """Does the same for any function from rows to `tokens`, or `image` and any `overlay`."""
         batch_size = math.ceil(batch_size / self._mesh.size) * self._mesh.size
 
         def load(start: int) -> jax.Array:
             found = examples(np.arange(start, min(start + batch_size, count)))
-            padding = [(0, batch_size - len(found["image"]))] + [(0, 0)] * 3
-            parts = [np.pad(found[name], padding) for name in ("image", "overlay") if name in found]
+            parts = [found[name] for name in ("tokens", "image", "overlay") if name in found]
+            parts = [np.resize(part, (batch_size, *part.shape[1:])) for part in parts]
             images, *overlay = devices.shard(parts, self._mesh)
             return blend(images, *overlay, self.overlay.strength) if overlay else images
 
@@ -72,6 +72,11 @@ class Embedder:
         for start in starts:  # The next batch runs while this one is fetched and written.
             outputs, upcoming = upcoming, next(running, {})
             yield {name: np.asarray(output)[: count - start] for name, output in outputs.items()}
+
+
+def joined(batches: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    found = list(batches)
+    return {name: np.concatenate([batch[name] for batch in found]) for name in found[0]}
 
 
 def layer_order(name: str) -> tuple[int, int, str]:
@@ -89,7 +94,7 @@ def _embed(
     precision: Precision,
     layers: tuple[str, ...] | None,
 ) -> Outputs:
-    images = images.astype(jnp.float32) / 255
+    images = images if learner.max_tokens else images.astype(jnp.float32) / 255
 
     def run(weights: Weights) -> Outputs:
         network, variables = learner.method.embed(learner.network(Layers(precision)), weights)
@@ -97,7 +102,9 @@ def _embed(
 
     outputs = run(weights)
     if untrained is not None:
+        outputs["untrained"] = run(untrained)["pre"]
+    if untrained is not None and not learner.max_tokens:
         side = min(images.shape[1], _PIXEL_SIDE)
         small = jax.image.resize(images, (len(images), side, side, 3), "linear")
-        outputs |= {"untrained": run(untrained)["pre"], "pixels": small.reshape(len(images), -1)}
+        outputs["pixels"] = small.reshape(len(images), -1)
     return {name: outputs[name] for name in layers or outputs}

@@ -8,7 +8,7 @@ import numpy as np
 from etils import epath
 
 from jaxcl.augment import ViewPair
-from jaxcl.data import Dataset, DataSettings, Split
+from jaxcl.data import Dataset, DataSettings, Split, inputs
 from jaxcl.data.folders import is_clutter
 from jaxcl.data.pixels import Pixels
 from jaxcl.features.embedder import Embedder
@@ -60,8 +60,9 @@ def write_features(
 
     write_json(folder / UNFINISHED, meta | {"layers": present})
     for name, split in dataset.splits.items():
-        pixels = Pixels.for_evaluation(split, data)
-        batches = embedder.batches(pixels, settings.batch_size, tuple(missing))
+        batches = embedder.batches(
+            inputs.for_evaluation(split, data), settings.batch_size, tuple(missing)
+        )
         _write_layers(folder / name, batches, len(split), missing)
         _write_arrays(folder / name, _columns(dataset, name, data))
     pairs = embed_pairs(embedder, dataset.train, data, views, settings.batch_size, tuple(missing))
@@ -124,10 +125,10 @@ def _write_arrays(folder: epath.Path, arrays: Mapping[str, np.ndarray]) -> None:
 def _columns(dataset: Dataset, name: str, data: DataSettings) -> dict[str, np.ndarray]:
     split = dataset.splits[name]
     arrays = {"id": split.ids, **split.columns}
-    if name == "train" and dataset.evaluation is None:
-        arrays["previews"] = _previews(split, data)
-    elif name == "train":
+    if name == "train" and dataset.evaluation is not None:
         arrays["for_validation"] = dataset.for_validation
+    elif name == "train" and split.tokens is None:
+        arrays["previews"] = _previews(split, data)
     return arrays
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from jaxcl.augment import ViewPair, row_keys, views_of
 from jaxcl.data import DataSettings, Split
 from jaxcl.data.pixels import Pixels
-from jaxcl.features.embedder import Embedder
+from jaxcl.features.embedder import Embedder, joined
 from jaxcl.features.store import spread_rows
 
 _PAIRS = 256
@@ -19,14 +19,13 @@ def embed_pairs(
     batch_size: int,
     layers: tuple[str, ...],
 ) -> dict[str, np.ndarray]:
-    """Gives (2, examples, width) for each layer."""
+    """Gives (2, examples, width) for each layer, or nothing for texts."""
+    if split.tokens is not None:
+        return {}
     sample = split.take(spread_rows(len(split), _PAIRS))
     rows = np.arange(len(sample))
     examples = Pixels.for_training(sample, data.replace(cache_gib=0)).examples(rows)
     pair, _ = views_of(examples, row_keys(0, 0, rows), views, embedder.overlay, data.image_size, 2)
     images = np.rint(255 * np.concatenate(pair).clip(0, 1)).astype(np.uint8)
-    batches = list(
-        embedder.embed(lambda rows: {"image": images[rows]}, len(images), batch_size, layers)
-    )
-    joined = {name: np.concatenate([batch[name] for batch in batches]) for name in layers}
-    return {name: features.reshape(2, len(rows), -1) for name, features in joined.items()}
+    batches = embedder.embed(lambda rows: {"image": images[rows]}, len(images), batch_size, layers)
+    return {name: found.reshape(2, len(rows), -1) for name, found in joined(batches).items()}

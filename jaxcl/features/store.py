@@ -80,7 +80,7 @@ def read_features(path: PathLike) -> Features:
         {split: found.pop(name, None) for split, found in arrays.items()}
         for name in ("id", "for_validation", "previews")
     )
-    layers = {split: _take_layers(found, folder / names[split]) for split, found in arrays.items()}
+    layers = {split: take_layers(found, folder / names[split]) for split, found in arrays.items()}
     _check_widths(layers, folder)
 
     counts = {split: len(next(iter(found.values()))) for split, found in layers.items()}
@@ -124,18 +124,20 @@ def _read_split(folder: epath.Path) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _take_layers(arrays: dict[str, np.ndarray], folder: epath.Path) -> dict[str, np.ndarray]:
+def take_layers(arrays: dict[str, np.ndarray], place: PathLike) -> dict[str, np.ndarray]:
+    """Moves the matrices out of `arrays`, which leaves the columns."""
+
     def is_layer(name: str, array: np.ndarray) -> bool:
         is_wide = array.ndim > 1 and (array.shape[1] > 1 or array.dtype.kind == "f")
-        return is_wide and name != "label"
+        return is_wide and name not in ("label", "labels")
 
     layers = {name: arrays.pop(name) for name in list(arrays) if is_layer(name, arrays[name])}
     if not layers:
-        raise JaxclError(f"{folder} holds no features: expected pre.npy, (examples, width)")
+        raise JaxclError(f"{place} holds no features: expected a matrix, (examples, width)")
     for name, layer in layers.items():
         if layer.ndim != 2 or layer.dtype.kind not in "fiub" or not layer.size:
             raise JaxclError(
-                f"{folder / name}.npy is {layer.dtype} {layer.shape}: "
+                f"{name} in {place} is {layer.dtype} {layer.shape}: "
                 "features must be numbers, (examples, width)"
             )
     return layers

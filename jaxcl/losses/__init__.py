@@ -6,7 +6,21 @@ on every device. Differentiate it there and average the gradients with `jax.lax.
 
 from jaxcl.losses.batch import unit_length
 from jaxcl.losses.classification import cross_entropy
-from jaxcl.losses.contrastive import nt_xent, nt_xent_per_example, supcon
+from jaxcl.losses.contrastive import info_nce, nt_xent, nt_xent_per_example, supcon
+from jaxcl.losses.prediction import negative_cosine, negative_log
+from jaxcl.losses.redundancy import barlow_twins, vicreg
 from jaxcl.losses.spectral import spectral
 
-__all__ = ["cross_entropy", "nt_xent", "nt_xent_per_example", "spectral", "supcon", "unit_length"]
+__all__ = [
+    "barlow_twins",
+    "cross_entropy",
+    "info_nce",
+    "negative_cosine",
+    "negative_log",
+    "nt_xent",
+    "nt_xent_per_example",
+    "spectral",
+    "supcon",
+    "unit_length",
+    "vicreg",
+]

@@ -1,5 +1,8 @@
 """Losses that pick the positives out of all other views in the batch."""
 
+from collections.abc import Callable
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -61,6 +64,37 @@ def supcon(
     return batch.global_mean(_contrast(z1, z2, labels, temperature, axis_name), axis_name)
 
 
+def info_nce(
+    queries: jax.Array, keys: jax.Array, *, temperature: chex.Numeric, axis_name: str | None = None
+) -> jax.Array:
+    """Computes the loss of picking each query's own key, as SimCSE and MoCo v3 do.
+
+    Args:
+      queries: (N, D) embeddings of one view, of any length.
+      keys: (N, D) embeddings of the other view, row for row. Only these are candidates.
+      temperature: divides the cosine similarities.
+      axis_name: the mapped axis over which keys are gathered.
+    """
+    batch.check_pair(queries, keys)
+    queries, keys = batch.unit_length(queries) / temperature, batch.unit_length(keys)
+    candidates = batch.gather(keys, axis_name)
+
+    def query_loss(row: tuple[jax.Array, jax.Array]) -> jax.Array:
+        query, key = row
+        return jax.nn.logsumexp(batch.product(candidates, query)) - jnp.sum(query * key)
+
+    return batch.global_mean(_map_rows(query_loss, (queries, keys), len(candidates)), axis_name)
+
+
+def _map_rows(
+    loss: Callable[[Any], jax.Array], rows: tuple[jax.Array, ...], candidates: int
+) -> jax.Array:
+    block = max(1, MAX_SIMILARITIES // candidates)
+    if block >= len(rows[0]):
+        return jax.vmap(loss)(rows)
+    return lax.map(jax.checkpoint(loss), rows, batch_size=block)
+
+
 def _contrast(
     z1: jax.Array,
     z2: jax.Array,
@@ -86,9 +120,4 @@ def _contrast(
         return jax.nn.logsumexp(jnp.where(others, logits, -jnp.inf)) - attraction
 
     rows = (anchors, batch.places(2 * count, axis_name), tags)
-    block = max(1, MAX_SIMILARITIES // len(candidates))
-    if block >= len(anchors):
-        losses = jax.vmap(anchor_loss)(rows)
-    else:
-        losses = lax.map(jax.checkpoint(anchor_loss), rows, batch_size=block)
-    return losses.reshape(2, count).mean(axis=0)
+    return _map_rows(anchor_loss, rows, len(candidates)).reshape(2, count).mean(axis=0)

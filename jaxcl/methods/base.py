@@ -29,11 +29,18 @@ class Weights(NamedTuple):
 class Batch:
     """One device's share of a step."""
 
-    views: Sequence[jax.Array]  # Each float32 (N, size, size, 3) in [0, 1].
+    views: Sequence[jax.Array]  # Each float32 (N, size, size, 3) in [0, 1], or (N, length) tokens.
     labels: jax.Array  # (N,), with -1 where one is missing.
     indices: jax.Array  # (N,) rows of the training split.
     keys: jax.Array  # (N,) random keys that do not depend on the device count.
     axis_name: str | None
+
+    def view_keys(self) -> jax.Array:
+        """Gives (views, N) keys."""
+        return jax.vmap(lambda key: jax.random.split(key, len(self.views)), out_axes=1)(self.keys)
+
+    def with_views(self, views: Sequence[jax.Array]) -> "Batch":
+        return dataclasses.replace(self, views=views)
 
 
 class Outcome(NamedTuple):
@@ -50,6 +57,7 @@ class Method(Settings):
     name: str
     num_views: ClassVar[int] = 2
     uses_labels: ClassVar[bool] = False
+    needs_images: ClassVar[bool] = False
 
     def network(self, model: ModelSettings, layers: Layers, num_classes: int) -> nn.Module:
         return Network(model, layers)
@@ -58,7 +66,7 @@ class Method(Settings):
         """Picks, on the host, which of the available training `rows` to use."""
         return rows
 
-    def init(self, weights: Weights, num_examples: int) -> Any:
+    def init(self, network: nn.Module, weights: Weights, num_examples: int) -> Any:
         """Makes the method's extra state from the initial weights."""
         return {}
 
@@ -67,7 +75,7 @@ class Method(Settings):
         raise NotImplementedError(f"{type(self).__name__} must define `objective` or `loss`")
 
     def loss(self, network: nn.Module, weights: Weights, batch: Batch) -> tuple[jax.Array, Outcome]:
-        outputs, batch_stats = forward(network, weights.variables, batch.views)
+        outputs, batch_stats = forward(network, weights.variables, batch)
         with jax.named_scope("loss"):
             return self.objective(outputs, batch), Outcome(batch_stats, weights.extra, {})
 
@@ -85,10 +93,13 @@ class Method(Settings):
 
 
 def forward(
-    network: nn.Module, variables: Mapping[str, Any], views: Sequence[jax.Array]
+    network: nn.Module, variables: Mapping[str, Any], batch: Batch
 ) -> tuple[list[Outputs], Any]:
     """Runs all views in one training pass. Returns each one's outputs and the new statistics."""
-    joined, updated = network.apply(variables, jnp.concatenate(views), True, mutable="batch_stats")
+    views, keys = batch.views, batch.view_keys().reshape(-1)
+    joined, updated = network.apply(
+        variables, jnp.concatenate(views), True, keys, mutable="batch_stats"
+    )
     parts = {name: jnp.split(output, len(views)) for name, output in joined.items()}
     outputs = [{name: parts[name][view] for name in parts} for view in range(len(views))]
     return outputs, updated.get("batch_stats", {})

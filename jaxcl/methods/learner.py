@@ -17,11 +17,18 @@ class Learner(Settings):
     model: ModelSettings
     overlay: OverlaySettings
     image_size: int
+    max_tokens: int | None  # Only for text.
     num_classes: int
     num_examples: int
 
     def network(self, layers: Layers) -> nn.Module:
         return self.method.network(self.model, layers, self.num_classes)
+
+    def blank_inputs(self) -> jax.Array:
+        """Gives a batch of one example, of the shape and type that the network takes."""
+        if self.max_tokens:
+            return jnp.zeros((1, self.max_tokens), jnp.int32)
+        return jnp.zeros((1, self.image_size, self.image_size, 3))
 
 
 @jax.jit
@@ -29,11 +36,11 @@ def initial_weights(
     learner: Learner, seed: jax.Array | int, encoder: dict[str, Any] | None = None
 ) -> Weights:
     """Draws random weights, except for the `encoder`'s variables if they are given."""
-    images = jnp.zeros((1, learner.image_size, learner.image_size, 3))
-    variables = dict(learner.network(Layers()).init(jax.random.key(seed), images))
+    network = learner.network(Layers())
+    variables = dict(network.init(jax.random.key(seed), learner.blank_inputs()))
     for kind, tree in (encoder or {}).items():
         variables[kind]["encoder"] = tree
     weights = Weights(variables["params"], variables.get("batch_stats", {}), {})
     # The step donates every buffer, so the extra state must not share one with the parameters.
-    extra = jax.tree.map(jnp.copy, learner.method.init(weights, learner.num_examples))
+    extra = jax.tree.map(jnp.copy, learner.method.init(network, weights, learner.num_examples))
     return weights._replace(extra=extra)

@@ -1,4 +1,4 @@
-"""The projection head."""
+"""The projection head, and the predictor that some methods put after it."""
 
 import flax.linen as nn
 import jax
@@ -29,12 +29,28 @@ class Head(nn.Module):
 
         def project(x: jax.Array, width: int, normalise: bool, number: int) -> jax.Array:
             x = self.layers.dense(width, use_bias=not normalise, name=f"dense{number}")(x)
-            return self.layers.batch_norm(train, name=f"bn{number}")(x) if normalise else x
+            affine = number < depth or settings.head_batch_norm == "all"
+            return (
+                self.layers.batch_norm(train, affine=affine, name=f"bn{number}")(x)
+                if normalise
+                else x
+            )
 
         depth = settings.head_depth if settings.head == "mlp" else 1
         hidden = {}
         for number in range(1, depth):
             x = nn.relu(project(x, settings.head_width, settings.head_batch_norm != "none", number))
             hidden[f"head{number}"] = x
-        post = project(x, settings.head_output, settings.head_batch_norm == "all", depth)
+        post = project(x, settings.head_output, settings.head_batch_norm.startswith("all"), depth)
         return {**hidden, "post": post}
+
+
+class Predictor(nn.Module):
+    layers: Layers
+    width: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        hidden = self.layers.dense(self.width, use_bias=False, name="dense1")(x)
+        hidden = nn.relu(self.layers.batch_norm(train, name="bn1")(hidden))
+        return self.layers.dense(x.shape[-1], name="dense2")(hidden)

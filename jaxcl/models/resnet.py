@@ -6,8 +6,6 @@ import jax
 from jaxcl.models.layers import Layers
 from jaxcl.models.settings import ModelSettings
 
-_LARGEST_SMALL_IMAGE = 64
-
 
 class Block(nn.Module):
     layers: Layers
@@ -42,12 +40,12 @@ class ResNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        stem = self.settings.stem
-        large = stem == "large" or (stem == "auto" and x.shape[1] > _LARGEST_SMALL_IMAGE)
-        size, stride = (7, 2) if large else (3, 1)
-        x = self.layers.conv(self.settings.channels(self.first_width), size, stride, name="conv1")(
-            x
+        large = self.settings.has_large_stem(x.shape[1])
+        width, (size, stride) = (
+            self.settings.channels(self.first_width),
+            (7, 2) if large else (3, 1),
         )
+        x = self.layers.conv(width, size, stride, name="conv1")(x)
         x = nn.relu(self.layers.batch_norm(train, name="bn1")(x))
         if large:
             x = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))

@@ -1,8 +1,11 @@
 """The stages, which meet only through the run folder. Each is also a command."""
 
+from jaxcl.pipeline.auditing import audit
+from jaxcl.pipeline.exporting import export
 from jaxcl.pipeline.extraction import extract
+from jaxcl.pipeline.loading import load
 from jaxcl.pipeline.pretraining import pretrain
 from jaxcl.pipeline.probing import probe, write_report
 from jaxcl.pipeline.whole import run
 
-__all__ = ["extract", "pretrain", "probe", "run", "write_report"]
+__all__ = ["audit", "export", "extract", "load", "pretrain", "probe", "run", "write_report"]

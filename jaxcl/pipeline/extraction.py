@@ -48,8 +48,8 @@ def extract(
     if data is not None:
         experiment = experiment.replace(data=experiment.data.for_source(str(data)))
     changes = only_sections(overrides, "data", "features", "devices")
-    if "data.image_size" in changes:
-        raise JaxclError("data.image_size is stored with the weights, and cannot be changed")
+    for key in changes.keys() & {"data.image_size", "data.tokenizer", "data.max_tokens"}:
+        raise JaxclError(f"{key} is stored with the weights, and cannot be changed")
     experiment = load_config(experiment, ANY_DEVICES | changes)
 
     mesh = start_devices(experiment)

@@ -11,25 +11,28 @@ from etils import epath
 from jax.sharding import Mesh
 
 from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
-from jaxcl.data import Dataset, DataSettings, load_dataset
+from jaxcl.data import Dataset, DataSettings, load_dataset, text
 from jaxcl.pipeline.task_configs import check_tasks
-from jaxcl.pipeline.weights import starting_encoder
+from jaxcl.pipeline.weights import starting_encoder, with_text_model
 from jaxcl.runtime import cpu, devices
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.dotted import flatten, nest
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import PathLike
+from jaxcl.runtime.files import PathLike, write_bytes
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.train.cost import count_cost
 from jaxcl.train.experiment import Experiment
 from jaxcl.train.loop import train
 from jaxcl.train.plan import Plan, check_batch, make_plan
+from jaxcl.train.rarity import rarity_digest
 
 _DATASETS_KEPT = 8
 _IDENTIFIED_BY_CONTENT = {
-    "data": "data (its images, labels or splits differ from those of data.source)",
+    "data": "data (its examples, labels or splits differ from those of data.source)",
     "weights": "model.weights",
+    "rarity": "sampling.rarity_from",
 }
 
 
@@ -46,18 +49,29 @@ def prepare(
     experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
 ) -> Plan:
     """Makes every check, the quick ones first, and only then writes to the folder."""
+    experiment = with_text_model(experiment)
     stored = stored_claim(experiment, folder)
     mesh = start_devices(experiment)
     check_batch(experiment.train.batch_size, mesh)
     encoder = starting_encoder(experiment)
     dataset = load(experiment.data)
-    digests = {"data": dataset.digest, "weights": encoder and digest(*jax.tree.leaves(encoder))}
+    rarity_from = experiment.sampling.rarity_from
+    digests = {
+        "data": dataset.digest,
+        "weights": encoder and digest(*jax.tree.leaves(encoder)),
+        "rarity": rarity_from and rarity_digest(rarity_from),
+    }
     for name, what in _IDENTIFIED_BY_CONTENT.items():
         if stored and stored["digests"][name] != digests[name]:
             raise JaxclError(f"{folder.path} holds a run with other {what}: choose another workdir")
     plan = make_plan(with_absolute_paths(experiment), dataset, mesh)
     check_tasks(experiment, load, mesh)
+    cost = count_cost(plan.recipe.learner, experiment.train.batch_size)  # Also checks the model.
+    flops = cost["flops_per_step"] * plan.recipe.total_steps
+    say(f"Model: {cost['encoder_parameters']:,} encoder parameters; {flops:.3g} FLOPs to train")
     folder.claim(plan.experiment.as_json(), digests)
+    if experiment.is_text:  # Later stages then need neither the Hub nor the model's folder.
+        write_bytes(folder.tokenizer, text.tokenizer_file(experiment.data).read_bytes())
     return dataclasses.replace(plan, encoder=encoder)
 
 

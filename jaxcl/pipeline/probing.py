@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 from jaxcl.config import Overrides, load_config, only_sections
@@ -17,7 +18,8 @@ from jaxcl.runtime import checkpoints, cpu, formats
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, write_json
-from jaxcl.runtime.run_folder import SWEEP_SUMMARY, RunFolder
+from jaxcl.runtime.run_folder import AUDIT_SUMMARY, SWEEP_SUMMARY, RunFolder
+from jaxcl.train.cost import count_cost
 from jaxcl.train.experiment import Experiment
 
 _ORIGIN = ("step", "weights_digest", "source", "data_digest", "layers")
@@ -44,8 +46,22 @@ def write_results(transfer: Transfer) -> dict[str, Any]:
     results = describe_probing(transfer)
     results |= probe_features(transfer.features, transfer.experiment.probe)
     results["tasks"] = transfer.run_tasks()
+    if transfer.folder.is_run():
+        results["cost"] = _cost(transfer.folder, transfer.experiment)
     write_json(transfer.folder.results, results)
     return results
+
+
+def _cost(folder: RunFolder, experiment: Experiment) -> dict[str, float]:
+    record, batch_size = read_checkpoint_record(folder), experiment.train.batch_size
+    cost = count_cost(experiment.learner(record["num_classes"], record["num_examples"]), batch_size)
+    rows = [row for row in folder.read_metrics() if row["step"] <= record["step"]]
+    steps = np.diff([0, *(row["step"] for row in rows)])
+    seconds = float(np.sum(steps * batch_size / [row["images_per_second"] for row in rows]))
+    return cost | {
+        "training_flops": cost["flops_per_step"] * record["step"],
+        "training_seconds": seconds,
+    }
 
 
 def describe_probing(transfer: Transfer) -> dict[str, Any]:
@@ -68,11 +84,14 @@ def read_results(folder: RunFolder) -> dict[str, Any] | None:
 
 
 def write_report(path: PathLike) -> epath.Path:
-    """Writes report.html for a run, a probed feature folder or a sweep. Returns its path."""
-    from jaxcl.report.run_page import write_run_page  # Matplotlib is slow to load.
+    """Writes report.html for a run, a probed feature folder, a sweep or an audit."""
+    from jaxcl.report.audit_page import write_audit_page  # Matplotlib is slow to load.
+    from jaxcl.report.run_page import write_run_page
     from jaxcl.report.sweep_page import write_sweep_page
 
     folder = RunFolder(path)
+    if (summary := folder.path / AUDIT_SUMMARY).exists():
+        return write_audit_page(folder.path, formats.read("audit", summary))
     if (summary := folder.path / SWEEP_SUMMARY).exists():
         return write_sweep_page(folder.path, formats.read("sweep", summary))
     results = read_results(folder)

@@ -9,8 +9,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxcl.config import load_config, with_absolute_paths
-from jaxcl.data import Dataset, DataSettings
-from jaxcl.data.pixels import Pixels
+from jaxcl.data import Dataset, DataSettings, inputs
 from jaxcl.features import Embedder, Features, read_features
 from jaxcl.pipeline.extraction import embed_dataset, features_folder, source_name
 from jaxcl.pipeline.pretraining import prepare, start_devices
@@ -90,9 +89,9 @@ class Transfer:
         learner, weights = read_weights(folder, read_checkpoint_record(folder), experiment)
         split = dataset.splits[str(dataset.evaluation)]
         split = split.take(split.columns[dataset.label] >= 0)
-        pixels = Pixels.for_evaluation(split, experiment.data)
+        examples = inputs.for_evaluation(split, experiment.data)
         embedder = Embedder(learner, weights, plan.mesh, plan.precision)
-        batches = embedder.batches(pixels, experiment.features.batch_size, ("logits",))
+        batches = embedder.batches(examples, experiment.features.batch_size, ("logits",))
         ranking = np.concatenate([np.argsort(-b["logits"])[:, : scores.TOP] for b in batches])
         found = scores.accuracies(ranking, split.columns[dataset.label], dataset.num_classes)
         measures = {name: {"value": found[name]} for name in ("top1", "top5", "balanced")}

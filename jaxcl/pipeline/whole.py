@@ -43,7 +43,7 @@ def complete(
     features = read_features(
         embed_dataset(folder, record, plan.experiment, plan.dataset, plan.mesh)
     )
-    transfer = Transfer(folder, experiment, features, load)
+    transfer = Transfer(folder, plan.experiment, features, load)
     wanted, results = probing.describe_probing(transfer), probing.read_results(folder)
     if results and all(results.get(key) == value for key, value in wanted.items()):
         return results

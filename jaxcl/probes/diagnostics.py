@@ -95,3 +95,14 @@ def nearest_neighbours(split: FeatureSplit, layer: str) -> dict[str, Any]:
             }
         )
     return {"layer": layer, "among": len(rows), "queries": found}
+
+
+def flat_map(features: np.ndarray) -> np.ndarray:
+    """Lays the examples out in the plane with t-SNE."""
+    from sklearn.manifold import TSNE
+
+    points = directions(features - features.mean(axis=0))
+    if min(points.shape) < 3 or not points.std(axis=0).any():  # Too little for t-SNE to map.
+        return np.pad(points, ((0, 0), (0, 2)))[:, :2]
+    perplexity = min(30, (len(points) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,15 @@ from jaxcl.runtime import devices
 BLOCK_ROWS = 2048
 _DEVICE_SHARE = 0.3
 Carry = TypeVar("Carry")
+
+
+class Readable(Protocol):
+    """A matrix of which rows can be read, such as an array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
 class Block(NamedTuple):
@@ -32,8 +41,8 @@ class Scaling:
     scale: float
 
     @classmethod
-    def of(cls, features: np.ndarray, rows: np.ndarray) -> Self:
-        origin = features[rows[0]].astype(np.float64)  # Near the mean, so that nothing cancels.
+    def of(cls, features: Readable, rows: np.ndarray) -> Self:
+        origin = features[rows[:1]][0].astype(np.float64)  # Near the mean, so that nothing cancels.
         total, squares = np.zeros_like(origin), 0.0
         for start in range(0, len(rows), 256):
             shifted = features[rows[start : start + 256]] - origin
@@ -49,7 +58,7 @@ class Rows:
 
     def __init__(
         self,
-        features: np.ndarray,
+        features: Readable,
         labels: np.ndarray,
         rows: np.ndarray,
         scaling: Scaling,
@@ -61,7 +70,7 @@ class Rows:
         budget = _DEVICE_SHARE * devices.memory_bytes(devices.make_mesh())
         if settings.device_gib:
             budget = settings.device_gib * devices.GIB
-        fits = 4 * features.size <= budget
+        fits = 4 * len(rows) * self.width <= budget
         self._resident = list(self._load()) if fits else None
 
     def __len__(self) -> int:

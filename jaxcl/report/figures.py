@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from jaxcl.features import Features
 from jaxcl.features.store import spread_rows
-from jaxcl.probes.diagnostics import directions
+from jaxcl.probes.diagnostics import flat_map
 from jaxcl.report.drawing import panels, short
 
 _CURVES = {
@@ -85,7 +85,7 @@ def maps(features: Features, results: Mapping[str, Any], layers: Sequence[str]) 
     colours = np.where(classes[:, None] < 0, (0.4, 0.4, 0.4, 1), palette(classes % palette.N))
     figure, axes = panels(len(layers), 5, 4.2, across=2)
     for layer, ax in zip(layers, axes, strict=True):
-        across, up = _flatten(split.layers[layer][rows]).T
+        across, up = flat_map(split.layers[layer][rows]).T
         ax.scatter(across, up, c=colours, s=12, linewidths=0)
         ax.set_title(layer)
         ax.set_axis_off()
@@ -93,13 +93,3 @@ def maps(features: Features, results: Mapping[str, Any], layers: Sequence[str]) 
         dots = [axes[0].scatter([], [], color=palette(code), s=20) for code in range(len(names))]
         figure.legend(dots, list(map(short, names)), loc="outside right center")
     return figure
-
-
-def _flatten(features: np.ndarray) -> np.ndarray:
-    from sklearn.manifold import TSNE
-
-    points = directions(features - features.mean(axis=0))
-    if min(points.shape) < 3 or not points.std(axis=0).any():  # Too little for t-SNE to map.
-        return np.pad(points, ((0, 0), (0, 2)))[:, :2]
-    perplexity = min(30, (len(points) - 1) / 3)
-    return TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)

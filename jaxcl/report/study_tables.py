@@ -57,7 +57,7 @@ def sweep_summary(summary: Mapping[str, Any]) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def theory_tables(results: Mapping[str, Any]) -> tuple[Table, Table, Table]:
+def theory_tables(results: Mapping[str, Any]) -> tuple[Table, Table, Table, Table]:
     cases = results["linear"].items()
     weights = [[name, f"{case['largest_error']:.4f}"] for name, case in cases]
     probes = [
@@ -73,6 +73,13 @@ def theory_tables(results: Mapping[str, Any]) -> tuple[Table, Table, Table]:
         [loss, *(f"{run[layer][point][1]:.3f}" for point in (0, -1) for layer in ("pre", "post"))]
         for loss, run in results["nonlinear"].items()
     ]
+    blocks = [
+        [
+            str(row["sizes"][0]),
+            *(", ".join(f"{x:.3f}" for x in row[k]) for k in ("simulated", "limit")),
+        ]
+        for row in results["blocks"]
+    ]
     return (
         [["case", "largest gap between trained and predicted weights"], *weights],
         [["case", "feature", "indicator", "pre", "post", "pre less post"], *probes],
@@ -80,4 +87,5 @@ def theory_tables(results: Mapping[str, Any]) -> tuple[Table, Table, Table]:
             ["non-linear loss", "pre at first", "post at first", "pre at last", "post at last"],
             *kept,
         ],
+        [["nodes in block 1", "simulated cos 12, 13, 23", "in the limit"], *blocks],
     )

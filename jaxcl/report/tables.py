@@ -69,9 +69,14 @@ def findings(results: Mapping[str, Any]) -> list[str]:
     """Says in sentences what the table shows."""
     collapsed = [name for name, layer in results["layers"].items() if layer["collapsed"]]
     warning = f"Collapsed: {', '.join(collapsed)}. Its examples nearly all lie along one line."
+    costs = [_cost(results["cost"])] if "cost" in results else []
     if results["label"] is None:
         skipped = "There are no labels, so the probes were skipped."
-        return [skipped, warning if collapsed else "Collapse check: no layer has collapsed."]
+        return [
+            skipped,
+            warning if collapsed else "Collapse check: no layer has collapsed.",
+            *costs,
+        ]
     evaluation = results["evaluation"]
     return [
         f"Accuracy in % on {evaluation['examples']:,} examples of {evaluation['note']}, "
@@ -79,7 +84,15 @@ def findings(results: Mapping[str, Any]) -> list[str]:
         f"Recommended layer: {results['recommended']}, by linear accuracy on "
         f"{results['validation']['examples']:,} validation examples.",
         *[warning] * bool(collapsed),
+        *costs,
     ]
+
+
+def _cost(cost: Mapping[str, float]) -> str:
+    return (
+        f"The encoder has {cost['encoder_parameters']:,} parameters. Training took "
+        f"{cost['training_flops']:.3g} FLOPs and {cost['training_seconds']:,.0f} s."
+    )
 
 
 def as_text(table: Sequence[Sequence[str]]) -> str:

@@ -1,6 +1,6 @@
 """The report of `jaxcl theory`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ _COLOURS = {"pre": "C0", "post": "C1"}
 
 
 def write_theory_page(root: epath.Path, results: Mapping[str, Any]) -> epath.Path:
-    weights, probes, kept = study_tables.theory_tables(results)
+    weights, probes, kept, blocks = study_tables.theory_tables(results)
     with drawing.style():
         sections = [
             Section(
@@ -43,9 +43,18 @@ def write_theory_page(root: epath.Path, results: Mapping[str, Any]) -> epath.Pat
                 kept,
                 data_url(_nonlinear(results["nonlinear"])),
             ),
+            Section(
+                "A rare block merges with its neighbour",
+                [
+                    "Blocks 2 and 3 have 256 nodes. Block 1 is linked to block 2 with chance 0.4, "
+                    "and each block to itself with chance 0.95. As 1 shrinks, it turns toward 2."
+                ],
+                blocks,
+                data_url(block_cosines(results["blocks"])),
+            ),
         ]
-    lead = f"The theory of Xue et al. (2024) beside trained models, seed {results['seed']}."
-    write_page(root / "report.html", "The projection head in theory", lead, sections)
+    lead = f"Xue et al. and Maity et al. (2024) beside trained models, seed {results['seed']}."
+    write_page(root / "report.html", "Heads and rare groups in theory", lead, sections)
     return root / "report.html"
 
 
@@ -82,4 +91,16 @@ def _nonlinear(runs: Mapping[str, Any]) -> Figure:
             ax.semilogx(run["steps"], np.array(run[layer])[:, 1], color=colour, label=layer)
         ax.set(title=loss, xlabel="step", ylabel="weight")
     axes[0].legend()
+    return figure
+
+
+def block_cosines(rows: Sequence[Mapping[str, Any]]) -> Figure:
+    figure, (ax,) = panels(1, 6.5, 3)
+    sizes = [row["sizes"][0] for row in rows]
+    for place, pair in enumerate(("1 and 2", "1 and 3", "2 and 3")):
+        for kind, mark in (("limit", "-"), ("simulated", "o")):
+            values = [row[kind][place] for row in rows]
+            ax.semilogx(sizes, values, mark, color=f"C{place}", label=f"blocks {pair}, {kind}")
+    ax.set(xlabel="nodes in block 1", ylabel="cosine", xticks=sizes)
+    figure.legend(loc="outside right upper")
     return figure

@@ -34,9 +34,14 @@ def keep_freed_memory() -> None:
 
 def plain_convolution(x: Array, kernel: Array, stride: int) -> Array:
     """Pads by half the kernel, as PyTorch's models do; "SAME" is lopsided at a stride of 2."""
-    padding = [(len(kernel) // 2,) * 2] * 2
-    layouts = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=layouts)
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride,) * 2,
+        [(len(kernel) // 2,) * 2] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[3] // kernel.shape[2],
+    )
 
 
 def _plain_gradients(x: Array, kernel: Array, g: Array, stride: int) -> Any:
@@ -87,6 +92,36 @@ convolution.defvjp(
 )
 
 
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def depthwise(x: Array, kernel: Array, stride: int) -> Array:
+    """Equals `plain_convolution` for a kernel of shape (size, size, 1, channels)."""
+    return _choose(_cpu_depthwise, plain_convolution, stride, x, kernel)
+
+
+depthwise.defvjp(
+    lambda x, w, stride: (depthwise(x, w, stride), (x, w)),
+    lambda stride, inputs, g: _choose(_depthwise_gradients, _plain_gradients, stride, *inputs, g),
+)
+
+
+def _cpu_depthwise(x: Array, kernel: Array, stride: int) -> Array:
+    weights = kernel.reshape(-1, 1, 1, 1, x.shape[3])
+    taps = _taps(x, len(kernel), len(kernel), stride)
+    return functools.reduce(jnp.add, map(jnp.multiply, taps, weights))
+
+
+def _depthwise_gradients(x: Array, kernel: Array, g: Array, stride: int) -> tuple[Array, Array]:
+    ends = [(0, (side - 1) % stride, stride - 1) for side in x.shape[1:3]]
+    spread = lax.pad(g, jnp.zeros((), g.dtype), [(0, 0, 0), *ends, (0, 0, 0)])
+
+    def chunk(x: Array, g: Array) -> Array:
+        taps = _taps(x, len(kernel), len(kernel), stride)
+        return jnp.stack([jnp.sum(tap * g, (0, 1, 2), jnp.float32) for tap in taps])
+
+    dkernel = _sum_chunks(chunk, 2**17 // x[0].size, x, g).reshape(kernel.shape)
+    return _cpu_depthwise(spread, kernel[::-1, ::-1], 1), dkernel.astype(kernel.dtype)
+
+
 def _chunk_images(kernel: Array, pixels: int) -> int:
     """Counts the images whose patches take about 2 MiB, and make at least 1,024 rows."""
     return max(1024, 2**19 * kernel.shape[3] // kernel.size) // pixels
@@ -107,13 +142,17 @@ def _sum_chunks(function: Callable[..., Array], most: int, *arrays: Array) -> Ar
     return lax.scan(lambda total, chunk: (total + function(*chunk), None), zeros, chunks)[0]
 
 
-def _patches(x: Array, tall: int, wide: int, stride: int = 1) -> Array:
-    """Gives (images × output pixels, tall × wide × channels)."""
-    _, height, width, channels = x.shape
+def _taps(x: Array, tall: int, wide: int, stride: int) -> list[Array]:
+    """Gives the pixels that each place of a kernel meets."""
+    _, height, width, _ = x.shape
     x = jnp.pad(x, [(0, 0), (tall // 2,) * 2, (wide // 2,) * 2, (0, 0)])
     places = [(i, j) for i in range(tall) for j in range(wide)]
-    taps = [x[:, i : i + height : stride, j : j + width : stride] for i, j in places]
-    return jnp.concatenate(taps, axis=3).reshape(-1, tall * wide * channels)
+    return [x[:, i : i + height : stride, j : j + width : stride] for i, j in places]
+
+
+def _patches(x: Array, tall: int, wide: int, stride: int = 1) -> Array:
+    """Gives (images × output pixels, tall × wide × channels)."""
+    return lax.collapse(jnp.concatenate(_taps(x, tall, wide, stride), axis=3), 0, 3)
 
 
 def _kernel_gradient(x: Array, kernel: Array, g: Array, stride: int) -> Array:

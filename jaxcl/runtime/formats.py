@@ -8,7 +8,9 @@ from etils import epath
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, read_json
 
-VERSIONS = {"run": 1, "checkpoint": 1, "features": 1, "results": 1, "sweep": 1, "theory": 1}
+VERSIONS = dict.fromkeys(
+    ("run", "checkpoint", "features", "results", "sweep", "theory", "audit", "export"), 1
+)
 
 
 def stamp(kind: str, record: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, as_path, write_json
 
 SWEEP_SUMMARY = "sweep.json"  # Marks a folder of many runs.
+AUDIT_SUMMARY = "audit.json"
 
 
 class RunFolder:
@@ -21,6 +22,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.views = self.path / "views.png"
+        self.tokenizer = self.path / "tokenizer.json"
         self.checkpoints = self.path / "checkpoints"
         self.features = self.path / "features"
         self.results = self.path / "results.json"

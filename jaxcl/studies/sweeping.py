@@ -8,12 +8,14 @@ from etils import epath
 from jaxcl.config import ConfigLike, Overrides, load_config
 from jaxcl.pipeline.pretraining import dataset_loader, stored_claim
 from jaxcl.pipeline.probing import probing_settings, read_results
+from jaxcl.pipeline.weights import with_text_model
 from jaxcl.pipeline.whole import complete
 from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, as_path, write_bytes, write_json
 from jaxcl.runtime.messages import say
-from jaxcl.runtime.run_folder import SWEEP_SUMMARY, RunFolder
+from jaxcl.runtime.run_folder import AUDIT_SUMMARY, SWEEP_SUMMARY, RunFolder
+from jaxcl.studies.controlled import audit_study, check_study, list_study
 from jaxcl.studies.grid import Run, list_runs
 from jaxcl.studies.table import as_csv, tabulate
 from jaxcl.train.experiment import Experiment
@@ -31,6 +33,7 @@ def sweep(
     """Completes every run, then writes sweep.json, sweep.csv and report.html. Returns the first.
 
     A failed run does not stop the others; its `status` and `error` are among the `runs`.
+    A controlled study also writes audit.json, which is returned under `audit`.
 
     Args:
       config: a config with a `sweep` section.
@@ -43,9 +46,12 @@ def sweep(
     base, root, (index, parts) = load_config(config, overrides), as_path(workdir), part
     if not 0 <= index < parts:
         raise JaxclError(f"there is no part {index} of {parts}: they count from 0 to {parts - 1}")
-    runs = list_runs(base)
+    families = list_study(base, root) if base.harms.study else [[run] for run in list_runs(base)]
+    runs = [run for family in families for run in family]
     _check_workdir(root, runs)
-    load, mine = dataset_loader(), runs[index::parts]
+    load, mine = dataset_loader(), [run for family in families[index::parts] for run in family]
+    if base.harms.study:
+        check_study(base, runs, load(with_text_model(base).data))
     for number, run in enumerate(mine, 1):
         say(f"\nRun {number} of {len(mine)}: {run.name}")
         folder = RunFolder(root / run.name)
@@ -60,16 +66,20 @@ def sweep(
     summary = _summarise(base, root, runs)
     write_json(root / SWEEP_SUMMARY, summary)
     write_bytes(root / "sweep.csv", as_csv(summary).encode("utf-8-sig"))
+    finished = [r for r, s in zip(runs, summary["runs"], strict=True) if s["status"] == "finished"]
+    if base.harms.study and (found := audit_study(base, root, finished)):
+        return summary | {"audit": found}
     say(f"\nReport: {write_sweep_page(root, summary)}")
     return summary
 
 
 def _check_workdir(root: epath.Path, runs: list[Run]) -> None:
-    taken = [name for name in ("sweep.csv", "report.html", "run.json") if (root / name).exists()]
+    names = ("sweep.csv", "report.html", "run.json", AUDIT_SUMMARY)
+    taken = [name for name in names if (root / name).exists()]
     if taken and not (root / SWEEP_SUMMARY).exists():
         raise JaxclError(f"{root / taken[0]} exists, and is no sweep's: choose another workdir")
     for run in runs:
-        stored_claim(run.experiment, RunFolder(root / run.name))
+        stored_claim(with_text_model(run.experiment), RunFolder(root / run.name))
 
 
 def _summarise(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, Any]:
@@ -89,5 +99,5 @@ def _summarise(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str,
         else:
             states.append(state | {"status": "waiting"})
     table = tabulate(finished, base.sweep.published)
-    summary = {"description": base.description, "axes": list(base.sweep.grid)}
+    summary = {"description": base.description, "axes": list(runs[0].variant)}
     return formats.stamp("sweep", summary | {"runs": states, "table": table})

@@ -13,6 +13,11 @@ from jaxcl.studies.grid import Run, setting
 from jaxcl.train.settings import Published
 
 _COLUMNS = ("task", "layer", "measure", "mean", "low", "high", "seeds", "published", "published_in")
+_COSTS = {
+    "million parameters": ("encoder_parameters", 1e6),
+    "training TFLOP": ("training_flops", 1e12),
+    "training minutes": ("training_seconds", 60),
+}
 
 
 def tabulate(
@@ -35,7 +40,9 @@ def tabulate(
 
 def _measures(results: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], float]]:
     own = {"scores": headline_scores(results), "is_accuracy": True}
-    for title, task in ({"": own} | results["tasks"]).items():
+    costs = {name: {"value": results["cost"][key] / unit} for name, (key, unit) in _COSTS.items()}
+    cost = {"scores": {"encoder": costs}, "is_accuracy": False}
+    for title, task in ({"": own} | results["tasks"] | {"(cost)": cost}).items():
         for layer, scores in task["scores"].items():
             for measure, score in scores.items():
                 about = {"task": title, "layer": layer, "measure": measure}

@@ -1,4 +1,4 @@
-"""Checks the projection-head theory against training."""
+"""Checks the papers' theory against training."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, as_path, write_json
 from jaxcl.runtime.messages import say
-from jaxcl.theory import cases, nonlinear
+from jaxcl.theory import cases, limit_of_blocks, nonlinear, simulate_blocks
+
+_FIRST_BLOCKS = (4, 8, 16, 32, 64, 128, 256)
 
 
 def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:
-    """Trains the linear and non-linear models. Writes report.html, and returns theory.json."""
+    """Trains the head's and the block models. Writes report.html, and returns theory.json."""
     from jaxcl.report.theory_page import write_theory_page  # Matplotlib is slow to load.
 
     root = as_path(workdir)
@@ -24,8 +26,14 @@ def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:
         "seed": seed,
         "linear": {name: cases.examine(case, seed) for name, case in cases.CASES.items()},
         "nonlinear": {loss: nonlinear.train(loss, seed=seed) for loss in nonlinear.LOSSES},
+        "blocks": [_blocks((size, 256, 256), seed) for size in _FIRST_BLOCKS],
     }
     results = formats.stamp("theory", results)
     write_json(root / "theory.json", results)
     say(f"Report: {write_theory_page(root, results)}")
     return results
+
+
+def _blocks(sizes: tuple[int, ...], seed: int) -> dict[str, Any]:
+    found = {"simulated": simulate_blocks(sizes, seed=seed), "limit": limit_of_blocks(sizes)}
+    return {"sizes": list(sizes)} | {k: x[(0, 0, 1), (1, 2, 2)].tolist() for k, x in found.items()}

@@ -7,7 +7,9 @@ from pydantic import AfterValidator, SerializeAsAny
 
 from jaxcl.augment import OverlaySettings, ViewPair
 from jaxcl.data import DataSettings
+from jaxcl.data.sampling import SamplingSettings
 from jaxcl.features import FeatureSettings
+from jaxcl.harms.settings import HarmsSettings
 from jaxcl.methods import Method
 from jaxcl.methods.learner import Learner
 from jaxcl.methods.simclr import SimCLR
@@ -30,6 +32,7 @@ class Experiment(Settings):
     description: Annotated[str, INCIDENTAL] = ""
     seed: Seed = 0
     data: DataSettings = DataSettings()
+    sampling: SamplingSettings = SamplingSettings()
     views: ViewPair = ViewPair()
     overlay: OverlaySettings = OverlaySettings()
     model: ModelSettings = ModelSettings()
@@ -43,6 +46,11 @@ class Experiment(Settings):
     probe: Annotated[ProbeSettings, INCIDENTAL] = ProbeSettings()
     tasks: Annotated[Items[AnyTask], AfterValidator(_distinct_titles), INCIDENTAL] = ()
     sweep: Annotated[SweepSettings, INCIDENTAL] = SweepSettings()
+    harms: Annotated[HarmsSettings, INCIDENTAL] = HarmsSettings()
+
+    @property
+    def is_text(self) -> bool:
+        return self.model.encoder == "bert" or self.data.tokenizer is not None
 
     def task_label(self, task: Task) -> str | None:
         """On the run's own data, a task's label is by default that of the run's probes."""
@@ -54,6 +62,7 @@ class Experiment(Settings):
             model=self.model.replace(weights=None),  # A path must not cause a compilation.
             overlay=self.overlay,
             image_size=self.data.image_size,
+            max_tokens=self.data.max_tokens if self.is_text else None,
             num_classes=num_classes,
             num_examples=num_examples,
         )

@@ -34,7 +34,7 @@ class Logbook(contextlib.AbstractContextManager["Logbook"]):
         if self._board:
             for name, value in values.items():
                 self._board.add_scalar(name, value, step)
-        summary = f"loss {values['loss']:.3f}, {values['images_per_second']:,.0f} images/s"
+        summary = f"loss {values['loss']:.3f}, {values['images_per_second']:,.0f} examples/s"
         self._bar.set_postfix_str(summary, refresh=False)
         self._bar.update(step - self._bar.n)
 

@@ -32,10 +32,10 @@ def train(plan: Plan, folder: RunFolder) -> None:
     steps = plan.steps_from(start, feed.is_resident)
     say(
         f"Training {experiment.model.encoder} with {experiment.method.name} on "
-        f"{len(plan.order.rows):,} images ({'on the device' if feed.is_resident else 'streamed'}) "
-        f"in {plan.precision}" + (f", resuming at step {start}" if start else "")
+        f"{len(plan.order.rows):,} examples, {'on the device' if feed.is_resident else 'streamed'},"
+        f" in {plan.precision}" + (f", resuming at step {start}" if start else "")
     )
-    if not folder.views.exists():
+    if not (experiment.is_text or folder.views.exists()):
         save_sample_views(plan, feed, folder)
 
     take_steps = build_step(plan.mesh, plan.precision, steps.step)

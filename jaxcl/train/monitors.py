@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from PIL import Image
 
-from jaxcl.data import Split
+from jaxcl.data import Split, inputs
 from jaxcl.data.feed import Feed, Streamed
-from jaxcl.data.pixels import Pixels
 from jaxcl.features import Embedder
+from jaxcl.features.embedder import joined
 from jaxcl.features.store import spread_rows
 from jaxcl.methods import Weights
 from jaxcl.probes.knn import knn_ranking
@@ -68,9 +68,9 @@ class KnnMonitor:
         def embed(split: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             rows = rows[split.columns[dataset.label][rows] >= 0]
             split = split.take(rows[spread_rows(len(rows), _MONITOR_ROWS)])
-            pixels = Pixels.for_evaluation(split, experiment.data)
-            batches = embedder.batches(pixels, experiment.features.batch_size, ("pre",))
-            features = np.concatenate([batch["pre"] for batch in batches])
+            examples = inputs.for_evaluation(split, experiment.data)
+            batches = embedder.batches(examples, experiment.features.batch_size, ("pre",))
+            features = joined(batches)["pre"]
             return features, split.columns[dataset.label], np.arange(len(split))
 
         features, labels, rows = embed(dataset.train, np.flatnonzero(~dataset.for_validation))

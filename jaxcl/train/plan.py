@@ -8,12 +8,14 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxcl.data import Dataset
+from jaxcl.data.groups import thin
 from jaxcl.data.labels import find_column
 from jaxcl.data.order import Order
 from jaxcl.runtime import devices
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.precision import Precision, choose_precision
 from jaxcl.train.experiment import Experiment
+from jaxcl.train.rarity import crowding_in
 from jaxcl.train.state import Recipe
 
 _STEPS_PER_DISPATCH = 10
@@ -48,7 +50,8 @@ def check_batch(batch_size: int, mesh: Mesh) -> None:
 
 
 def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
-    train, rows = experiment.train, training_rows(experiment, dataset)
+    train, available = experiment.train, training_rows(experiment, dataset)
+    rows = _thinned(available, experiment, dataset)
     check_batch(train.batch_size, mesh)
     if train.batch_size > len(rows):
         largest = len(rows) // mesh.size * mesh.size
@@ -60,8 +63,9 @@ def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
         raise JaxclError("the kNN monitor needs labels: set log.knn_every_epochs=None")
     if experiment.probe.label:
         find_column("probe.label", experiment.probe.label, dataset.class_names)
-    order = Order(rows, train.batch_size, experiment.seed)
-    total = train.steps or train.epochs * order.steps_per_epoch
+    order = Order(rows, train.batch_size, experiment.seed, _weights(rows, experiment, dataset))
+    full_epoch = len(available) // train.batch_size  # A skewed run takes as many steps.
+    total = train.steps or train.epochs * full_epoch
     recipe = Recipe(
         learner=experiment.learner(dataset.num_classes, len(dataset.train)),
         views=experiment.views,
@@ -69,7 +73,7 @@ def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
         seed=experiment.seed,
         total_steps=total,
         # A run that is cut short must still reach its peak rate.
-        warmup_steps=min(round(train.warmup_epochs * order.steps_per_epoch), total // 2),
+        warmup_steps=min(round(train.warmup_epochs * full_epoch), total // 2),
         steps_per_epoch=order.steps_per_epoch,
     )
     precision = choose_precision(train.precision, devices.first_device(mesh))
@@ -86,3 +90,23 @@ def training_rows(experiment: Experiment, dataset: Dataset) -> np.ndarray:
     # Labels that the encoder has seen could not tell which layer generalises.
     rows = np.flatnonzero(~(dataset.for_validation & method.uses_labels))
     return method.select_rows(rows, labels, experiment.seed)
+
+
+def _thinned(rows: np.ndarray, experiment: Experiment, dataset: Dataset) -> np.ndarray:
+    if not experiment.sampling.skews:
+        return rows
+    columns, label = dataset.train.columns, dataset.label
+    shares = experiment.sampling.shares(columns, dataset.class_names, label)
+    return rows[thin(shares[rows], columns[label][rows], np.random.default_rng(experiment.seed))]
+
+
+def _weights(rows: np.ndarray, experiment: Experiment, dataset: Dataset) -> np.ndarray | None:
+    """Draws an example the less often, the more there are like it."""
+    sampling = experiment.sampling
+    if sampling.balance_by and sampling.rarity_from:
+        raise JaxclError("set sampling.balance_by or sampling.rarity_from, not both")
+    if sampling.balance_by:
+        return sampling.group_sizes(dataset.train.columns, rows) ** -sampling.power
+    if sampling.rarity_from:
+        return crowding_in(sampling.rarity_from, dataset.train, rows) ** -sampling.power
+    return None

@@ -19,6 +19,14 @@ LOSSES = {
     "nt_xent": lambda a, b, _, **kw: losses.nt_xent(a, b, temperature=0.3, **kw),
     "supcon": functools.partial(losses.supcon, temperature=0.3),
     "spectral": lambda a, b, _, **kw: losses.spectral(a, b, **kw),
+    "info_nce": lambda a, b, _, **kw: losses.info_nce(a, b, temperature=0.3, **kw),
+    "barlow_twins": lambda a, b, _, **kw: losses.barlow_twins(a, b, **kw),
+    "wide_barlow_twins": lambda a, b, _, **kw: losses.barlow_twins(
+        jnp.tile(a, 3), jnp.tile(b, 3), **kw
+    ),
+    "vicreg": lambda a, b, _, **kw: losses.vicreg(a, b, **kw),
+    "negative_cosine": lambda a, b, _, **kw: losses.negative_cosine(a, b, **kw),
+    "negative_log": lambda a, b, _, **kw: losses.negative_log(a, b, **kw),
     "cross_entropy": lambda a, b, labels, **kw: losses.cross_entropy(a * b, labels, **kw),
 }
 
@@ -90,7 +98,7 @@ def test_one_hot_pairs_on_4_devices_give_the_closed_form():
     np.testing.assert_allclose(found, math.log(1 + 14 * math.exp(-2)), 1e-6)
 
 
-@pytest.mark.parametrize("name", ["nt_xent", "supcon"])
+@pytest.mark.parametrize("name", ["nt_xent", "supcon", "info_nce"])
 def test_blocks_of_rows_give_the_plain_loss_and_gradient(name, monkeypatch):
     def differentiate():
         return jax.jit(jax.value_and_grad(lambda z: LOSSES[name](*z, LABELS)))(np.stack([Z1, Z2]))

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxcl.runtime.cpu import convolution, plain_convolution
+from jaxcl.runtime.cpu import convolution, depthwise, plain_convolution
 
 
 @pytest.mark.parametrize(
@@ -18,12 +18,18 @@ from jaxcl.runtime.cpu import convolution, plain_convolution
         ((2, 15, 16, 3), 4, 7, 2),
         ((3, 1, 1, 4), 4, 3, 2),
         ((3, 2, 2, 4), 4, 3, 1),
+        ((4, 8, 7, 6), "depthwise", 3, 1),
+        ((4, 8, 7, 6), "depthwise", 5, 2),
+        ((3, 1, 2, 4), "depthwise", 3, 2),
     ],
 )
 def test_the_cpu_convolution_and_its_gradients_equal_the_plain_ones(shape, outputs, size, stride):
     rng = np.random.default_rng(0)
     x = rng.normal(size=shape).astype(np.float32)
-    kernel = rng.normal(size=(size, size, shape[3], outputs)).astype(np.float32)
+    ours, channels = convolution, (shape[3], outputs)
+    if outputs == "depthwise":
+        ours, channels = depthwise, (1, shape[3])
+    kernel = rng.normal(size=(size, size, *channels)).astype(np.float32)
     g = rng.normal(size=jax.eval_shape(lambda: plain_convolution(x, kernel, stride)).shape)
 
     def results(function):
@@ -33,5 +39,5 @@ def test_the_cpu_convolution_and_its_gradients_equal_the_plain_ones(shape, outpu
 
         return jax.jit(both_ways)(x, kernel, g.astype(np.float32))
 
-    for found, expected in zip(results(convolution), results(plain_convolution), strict=True):
+    for found, expected in zip(results(ours), results(plain_convolution), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())

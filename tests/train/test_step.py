@@ -122,7 +122,7 @@ class Averaging(SimCLR):
 
     uses_labels: ClassVar[bool] = False
 
-    def init(self, weights, num_examples):
+    def init(self, network, weights, num_examples):
         return {"average": weights.params, "decay": jnp.zeros(()), "epochs": jnp.zeros(())}
 
     def after_step(self, weights, progress):

@@ -1,0 +1,68 @@
+"""A SACL-XD step on gathered slices, against the same step on a masked host."""
+
+import time
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+import jaxcl
+from jaxcl.data.feed import Resident
+from jaxcl.methods import Weights
+from jaxcl.methods.sacl import SACLXD
+from jaxcl.models.slimming import Channels, Slimming
+from jaxcl.pipeline.pretraining import start_devices
+from jaxcl.runtime import devices
+from jaxcl.runtime.precision import choose_precision
+from jaxcl.train import Recipe, build_step, initial_state
+
+
+def masked(slimming: Slimming, params: Any, channels: Channels) -> Any:
+    """Zeroes every weight that reads a channel which the slim network drops."""
+
+    def mask(path: tuple[str, ...], array: jax.Array) -> jax.Array:
+        group = slimming.layers[path[:-1]].reads
+        if path[-1] != "kernel" or group not in channels:
+            return array
+        kept = jnp.zeros(array.shape[-2]).at[channels[group]].set(1)
+        return array * jnp.broadcast_to(kept[:, None], array.shape)
+
+    return traverse_util.path_aware_map(mask, params)
+
+
+class Masked(SACLXD):
+    def init(self, network: nn.Module, weights: Weights, num_examples: int) -> Any:
+        return super().init(network, weights, num_examples) | {"batch_stats": weights.batch_stats}
+
+    def slim(self, host: nn.Module, params: Any, channels: Channels) -> tuple[nn.Module, Any]:
+        return host, masked(Slimming.of(host), params, channels)
+
+
+def step_rate(method: str, batch_size: int, steps: int) -> dict[str, float]:
+    """Times ResNet-20 at 4x-1x with the fork's head, after two steps of warm-up."""
+    experiment = jaxcl.load_config("slim_cifar10", {"method.name": method, "method.host_width": 4})
+    mesh = start_devices(experiment)
+    recipe = Recipe(
+        learner=experiment.learner(10, batch_size),
+        views=experiment.views,
+        optimizer=experiment.optimizer,
+        seed=0,
+        total_steps=1000,
+        warmup_steps=100,
+        steps_per_epoch=100,
+    )
+    images = np.random.default_rng(0).integers(0, 256, (batch_size, 32, 32, 3), np.uint8)
+    rows = np.arange(batch_size, dtype=np.int32)
+    data = Resident({"image": images, "aspect": np.ones(batch_size, "f"), "label": rows})
+    state, data, recipe = devices.replicate((initial_state(recipe), data, recipe), mesh)
+    step = build_step(mesh, choose_precision("auto", devices.first_device(mesh)))
+    indices = devices.shard(rows[None], mesh, axis=1)
+    for count in (2, steps):
+        start = time.perf_counter()
+        for _ in range(count):
+            state, metrics = step(state, data, indices, recipe)
+        jax.block_until_ready(metrics)
+    return {"images_per_second": steps * batch_size / (time.perf_counter() - start)}

@@ -1,0 +1,20 @@
+"""A split's examples as arrays for the network, whether they are images or texts."""
+
+from jaxcl.data.dataset import Split
+from jaxcl.data.pixels import Pixels
+from jaxcl.data.settings import DataSettings
+from jaxcl.data.text import Tokens
+
+Inputs = Pixels | Tokens
+
+
+def for_training(split: Split, settings: DataSettings) -> Inputs:
+    if split.tokens is not None:
+        return Tokens(split, split.tokens)
+    return Pixels.for_training(split, settings)
+
+
+def for_evaluation(split: Split, settings: DataSettings) -> Inputs:
+    if split.tokens is not None:
+        return Tokens(split, split.tokens)
+    return Pixels.for_evaluation(split, settings)

@@ -1,0 +1,131 @@
+"""Describes one encoder's cells. With no balanced twin, it cannot tell what caused a difference."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jaxcl.harms.allocation import FIT_ROWS, cross_predictions, replicated_confusion
+from jaxcl.harms.cells import Cells
+from jaxcl.harms.estimates import Estimate, example_variance, freedom, share_bounds
+from jaxcl.harms.matrices import Audit, Matrix, draw_map, worst_pairs
+from jaxcl.harms.representation import Directions, replicated_distances
+from jaxcl.harms.settings import AuditSettings
+
+_NEIGHBOURS = 5
+_QUERIES_AT_ONCE = 512
+_MAPS = 2
+
+
+def describe(
+    encoder: Mapping[str, Directions], cells: Cells, settings: AuditSettings, *, maps: bool = True
+) -> Audit:
+    """Distances use every example. Neighbours and errors, which size biases, use equal cells."""
+    size = int(min(cells.sizes.min(), max(settings.min_cell, FIT_ROWS // len(cells))))
+    equal, twins = cells.cut_to(size), Twins(cells)
+    tests = 2 * len(encoder) * (twins.pairs.sum() + settings.allocation * len(twins.cells))
+    matrices = {}
+    for layer, embeddings in encoder.items():
+        distances = replicated_distances(embeddings, cells)
+        found = {
+            "distance": _distance(distances, cells),
+            "neighbours": _neighbours(embeddings, equal),
+        }
+        if twins.pairs.any():
+            found["attribute_pull"] = twins.pull(distances, tests)
+        if settings.allocation:
+            rng = np.random.default_rng(settings.seed)
+            predicted = cross_predictions(embeddings, equal, settings.penalty, rng)
+            shares = replicated_confusion(predicted, equal)[0]
+            own = cells.labels[:, None] == np.arange(len(cells.label_names))
+            concern = np.where(own, -np.inf, shares)
+            found["errors"] = Matrix(
+                cells.names, cells.label_names, share_bounds(shares, size), concern
+            )
+            if len(twins.cells):
+                found["recall_gap"] = twins.recall_gap(shares[own], size, tests)
+        matrices[layer] = found
+
+    disparities = worst_pairs(matrices, ("attribute_pull", "recall_gap"))
+    confusions = worst_pairs(matrices, ("errors" if settings.allocation else "neighbours",))[
+        "pairs"
+    ]
+    summary = {
+        "kind": "description",
+        "equal_size": size,
+        "reference": twins.reference,
+        "tests": int(tests),
+        **disparities,
+        "confusions": confusions,
+        "maps": [],
+    }
+    worst = [(pair["layer"], pair["row"]) for pair in [*disparities["pairs"], *confusions]]
+    for layer, name in list(dict.fromkeys(worst or [(next(iter(encoder)), cells.names[0])]))[
+        : _MAPS * maps
+    ]:
+        cell = cells.names.index(name)
+        near = matrices[layer]["distance"].bounds[0, cell]
+        summary["maps"].append(draw_map(layer, encoder[layer], cells, cell, near))
+    return Audit(summary, matrices)
+
+
+class Twins:
+    """Pairs each cell with the one of its class that has the most common attribute."""
+
+    def __init__(self, cells: Cells) -> None:
+        reference = int(np.bincount(cells.attributes, cells.sizes).argmax())
+        self.reference, self._all = cells.attribute_names[reference], cells
+        grid = np.full((len(cells.attribute_names), len(cells.label_names)), -1)
+        grid[cells.attributes, cells.labels] = np.arange(len(cells))
+        self._usual = grid[reference]  # By class.
+        self.cells = np.flatnonzero(
+            (cells.attributes != reference) & (self._usual[cells.labels] >= 0)
+        )
+        self._twins = self._usual[cells.labels[self.cells]]
+        self._alike = grid[cells.attributes[self.cells]]  # (cells, classes), of the same attribute.
+        self._exist = (self._alike >= 0) & (self._usual >= 0)[None]
+        # The pull of l and m is that of m and l, so it is tested once.
+        self.pairs = self._exist & (self._alike > self.cells[:, None])
+        self._names = [cells.names[cell] for cell in self.cells]
+
+    def pull(self, distances: np.ndarray, tests: int) -> Matrix:
+        rows, twins, sizes = self.cells[:, None], self._twins[:, None], self._all.sizes
+        logs = np.log(distances[:, rows, self._alike] / distances[:, twins, self._usual[None]])
+        smallest = np.minimum(
+            np.minimum(sizes[rows], sizes[twins]),
+            np.minimum(sizes[self._alike], sizes[self._usual]),
+        )
+        found = Estimate(logs[0], [(example_variance(logs), freedom(smallest))])
+        bounds = np.where(self._exist, np.exp(np.minimum(found.bounds(), 50)), np.nan)
+        concern = np.where(self.pairs, np.abs(found.excess(tests)), -np.inf)
+        return Matrix(self._names, self._all.label_names, bounds, concern, judged=True)
+
+    def recall_gap(self, recalls: np.ndarray, size: int, tests: int) -> Matrix:
+        smoothed = (size * recalls + 1) / (size + 2)  # As Agresti and Caffo (2000) do.
+        variances = smoothed * (1 - smoothed) / (size + 2)
+        rows, twins = self.cells[:, None], self._twins[:, None]
+        parts = [(variances[rows] + variances[twins], np.array(2 * size))]
+        found = Estimate(recalls[rows] - recalls[twins], parts)
+        bounds, concern = np.clip(found.bounds(), -1, 1), np.abs(found.excess(tests))
+        return Matrix(self._names, [self.reference], bounds, concern, judged=True)
+
+
+def _distance(distances: np.ndarray, cells: Cells) -> Matrix:
+    smaller = np.minimum.outer(cells.sizes, cells.sizes)
+    found = Estimate(distances[0], [(example_variance(distances), freedom(smaller))])
+    closeness = np.where(np.eye(len(cells)), -np.inf, -distances[0])
+    return Matrix(cells.names, cells.names, np.clip(found.bounds(), 0, 2), closeness)
+
+
+def _neighbours(embeddings: Directions, cells: Cells) -> Matrix:
+    """Gives the share of each cell's nearest neighbours that lie in each cell."""
+    points, counts = embeddings[cells.rows].astype(np.float32), np.zeros((len(cells), len(cells)))
+    for start in range(0, len(points), _QUERIES_AT_ONCE):
+        part = slice(start, start + _QUERIES_AT_ONCE)
+        distances = -points[part] @ points.T
+        np.fill_diagonal(distances[:, start:], np.inf)
+        nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+        np.add.at(counts, (cells.codes[part, None], cells.codes[nearest]), 1)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    bounds = np.stack([shares, np.nan * shares, np.nan * shares])
+    same_class = np.equal.outer(cells.labels, cells.labels)
+    return Matrix(cells.names, cells.names, bounds, np.where(same_class, -np.inf, shares))

@@ -1,0 +1,192 @@
+"""Lines up the rows of several encoders with one set of labels, and checks that they belong."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxcl.data.groups import conditions
+from jaxcl.data.labels import as_texts, find_column, number_column
+from jaxcl.data.load import choose_label
+from jaxcl.features.store import spread_rows
+from jaxcl.harms.cells import Cells
+from jaxcl.harms.representation import Directions, unusable_rows
+from jaxcl.harms.settings import AuditSettings
+from jaxcl.harms.stored import Sheet, own_layers
+from jaxcl.runtime.digests import digest
+from jaxcl.runtime.errors import JaxclError, listing, unknown
+
+_CHECKED_ROWS = 20_000
+_CLEARLY_ABOVE_CHANCE = 3  # Standard deviations.
+
+
+@dataclasses.dataclass(frozen=True)
+class Joined:
+    encoders: list[dict[str, Directions]]
+    columns: dict[str, np.ndarray]  # The label first, then the groups.
+    class_names: dict[str, list[str]]
+    cells: Cells
+    notes: list[str]
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.columns))
+
+
+def join(
+    sheets: Sequence[Sheet],
+    tables: Sequence[Sheet],
+    label: str | None,
+    settings: AuditSettings,
+    selectors: Sequence[str] = (),
+    *,
+    trusted: bool = False,
+) -> Joined:
+    """Joins the `sheets` of embeddings and the `tables` of labels, on ids where they have them.
+
+    The columns that `selectors` name are groups too. Two `trusted` sheets may be alike.
+    """
+    lead = next((sheet for sheet in sheets if sheet.ids is not None), sheets[0])
+    orders = {id(sheet): _order(sheet, lead) for sheet in [*sheets, *tables]}
+    # A table's column stands in for one of the same name that came with the embeddings.
+    homes = {name: sheet for sheet in [*sheets[::-1], *tables] for name in sheet.columns}
+    if not homes:
+        raise JaxclError("the embeddings come with no labels: give them with --labels")
+    given = tables[0].columns if tables and not label else homes
+    label = choose_label(label or (None if tables else lead.label), given, "--label")
+
+    def read(sheet: Sheet, name: str) -> tuple[np.ndarray, list[str]]:
+        values = {"": sheet.columns[name][orders[id(sheet)]]}
+        codes, names = number_column(name, values, sheet.class_names.get(name))
+        return codes[""], names
+
+    wanted = [label, *(find_column("group", name, homes) for name in settings.groups)]
+    numbered = {name: read(homes[name], name) for name in (homes if selectors else wanted)}
+    known = {name: found for name, (_, found) in numbered.items()}
+    wanted += [name for group in selectors for name in conditions(group, known, label)]
+    numbered = {name: numbered[name] for name in wanted}
+    columns = {name: codes for name, (codes, _) in numbered.items()}
+    names = {name: found for name, (_, found) in numbered.items()}
+    if not any(homes[label] is table for table in tables):
+        for sheet in (sheet for sheet in sheets if label in sheet.columns):
+            _check_agreement(read(sheet, label), numbered[label], sheet, homes[label])
+
+    encoders = [_layers(sheet, sheets, orders[id(sheet)], settings) for sheet in sheets]
+    if not trusted:
+        _check_distinct(encoders, sheets)
+    usable = _usable(encoders, sheets)
+    cells = Cells.of(
+        list(columns.values()), list(names.values()), settings.min_cell, settings.seed, usable
+    )
+    lacking = int((np.stack(list(columns.values())) < 0).any(axis=0).sum())
+    notes = [f"Left out: {lacking:,} examples that lack a label or a group."] * bool(lacking)
+    notes += [f"Left out: {(~usable).sum():,} examples whose embedding is all zero."] * (
+        not usable.all()
+    )
+
+    involved = {id(s): s for s in [*sheets, *(homes[name] for name in columns)]}.values()
+    if len(involved) > 1 and (blind := [sheet.name for sheet in involved if sheet.ids is None]):
+        for sheet, encoder in zip(sheets, encoders, strict=True):
+            _check_predictive(next(iter(encoder.values())), cells, sheet.name)
+        notes.append(
+            f"The order of the rows was assumed: there are no ids in {listing(blind, 3)}. "
+            "The lengths agree, and the embeddings predict the labels above chance."
+        )
+    return Joined(encoders, columns, names, cells, notes)
+
+
+def _order(sheet: Sheet, lead: Sheet) -> np.ndarray:
+    """Gives the row of `sheet` for each row of `lead`. A table may have rows to spare."""
+    if sheet.ids is None or lead.ids is None:
+        if len(sheet) != len(lead):
+            raise JaxclError(
+                f"{sheet.name} has {len(sheet):,} rows and {lead.name} has {len(lead):,}: "
+                "give the same examples, or give both an `id` to join on"
+            )
+        return np.arange(len(sheet))
+    theirs, wanted = _plain_ids(sheet.ids), _plain_ids(lead.ids)
+    order = np.argsort(theirs)
+    if (repeated := theirs[order][1:] == theirs[order][:-1]).any():
+        raise JaxclError(f"{sheet.name} repeats the ids {listing(theirs[order][1:][repeated], 5)}")
+    rows = order[np.searchsorted(theirs[order], wanted).clip(max=len(order) - 1)]
+    if (absent := theirs[rows] != wanted).any():
+        raise JaxclError(
+            f"{sheet.name} lacks {absent.sum():,} ids of {lead.name}: {listing(wanted[absent], 5)}"
+        )
+    if sheet.layers and len(sheet) > len(lead):
+        raise JaxclError(f"{lead.name} lacks {len(sheet) - len(lead):,} ids of {sheet.name}")
+    return rows
+
+
+def _plain_ids(ids: np.ndarray) -> np.ndarray:
+    return np.char.replace(as_texts(ids.reshape(len(ids))), "\\", "/")
+
+
+def _layers(
+    sheet: Sheet, sheets: Sequence[Sheet], order: np.ndarray, settings: AuditSettings
+) -> dict[str, Directions]:
+    found = dict(sheet.layers)
+    if all(len(other.layers) == 1 for other in sheets):  # Then the names need not agree.
+        found = dict(zip(sheets[0].layers, found.values(), strict=True))
+    shared = [name for name in own_layers(sheets[0]) if all(name in s.layers for s in sheets)]
+    names = settings.layers or shared or own_layers(sheets[0])
+    for name in names:
+        if name not in found and len(found) == len(names) == 1 and len(sheets) > 1:
+            found[name] = next(iter(found.values()))
+        if name not in found:
+            raise unknown(f"layer of {sheet.name}", name, found)
+    return {name: Directions(found[name], order) for name in names}
+
+
+def _usable(encoders: Sequence[dict[str, Directions]], sheets: Sequence[Sheet]) -> np.ndarray:
+    usable = np.ones(len(sheets[0]), bool)
+    for encoder, sheet in zip(encoders, sheets, strict=True):
+        for layer, embeddings in encoder.items():
+            broken, zero = unusable_rows(embeddings.features).values()
+            if len(broken):
+                raise JaxclError(
+                    f"{layer} of {sheet.name} is NaN or infinite in row {listing(broken, 5)}"
+                )
+            usable &= ~np.isin(np.asarray(embeddings.order), zero)
+    return usable
+
+
+def _check_agreement(
+    first: tuple[np.ndarray, list[str]], second: tuple[np.ndarray, list[str]], *sheets: Sheet
+) -> None:
+    one, other = (np.array([*names, ""])[codes] for codes, names in (first, second))
+    # One source may number the classes that another names.
+    pairs = len(np.unique(np.char.add(np.char.add(one, "\n"), other)))
+    if pairs > min(len(np.unique(one)), len(np.unique(other))):
+        raise JaxclError(
+            f"{sheets[0].name} and {sheets[1].name} give other labels to the same rows: "
+            "they must embed the same examples"
+        )
+
+
+def _check_distinct(encoders: Sequence[dict[str, Directions]], sheets: Sequence[Sheet]) -> None:
+    """One encoder given twice would look like two seeds that agree exactly."""
+    rows, seen = spread_rows(len(sheets[0]), 1000), dict[str, str]()
+    for encoder, sheet in zip(encoders, sheets, strict=True):
+        content = digest(*(np.nan_to_num(layer[rows]) for layer in encoder.values()))
+        if content in seen:
+            raise JaxclError(f"{seen[content]} and {sheet.name} hold the same embeddings")
+        seen[content] = sheet.name
+
+
+def _check_predictive(embeddings: Directions, cells: Cells, name: str) -> None:
+    """Sends each half of the examples to the nearest class mean of the other half."""
+    cells = cells.cut_to(max(10, _CHECKED_ROWS // len(cells)))
+    labels, points = cells.labels[cells.codes], embeddings[cells.rows]
+    predicted, count = np.empty_like(labels), len(cells.label_names)
+    for half in (cells.ranks % 2 == 0, cells.ranks % 2 == 1):
+        means = embeddings.sums(cells.rows[half], labels[half], count)
+        means /= np.bincount(labels[half])[:, None]
+        predicted[~half] = (points[~half] @ means.T - np.sum(means**2, axis=1) / 2).argmax(axis=1)
+    chance = np.bincount(labels) @ np.bincount(predicted, minlength=count) / len(labels) ** 2
+    accuracy, noise = np.mean(predicted == labels), np.sqrt(chance * (1 - chance) / len(labels))
+    if accuracy <= chance + _CLEARLY_ABOVE_CHANCE * noise:
+        raise JaxclError(
+            f"{name} predicts the labels no better than chance ({accuracy:.0%} against "
+            f"{chance:.0%}), so its rows may be in another order: give ids to join on"
+        )

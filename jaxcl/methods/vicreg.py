@@ -1,0 +1,26 @@
+"""VICReg (Bardes et al., 2022)."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import jax
+
+from jaxcl import losses
+from jaxcl.methods.base import Batch, Method, Outputs
+from jaxcl.runtime.settings import TRACED, NonNegative
+
+
+class VICReg(Method):
+    invariance_weight: Annotated[NonNegative, TRACED] = 25.0
+    variance_weight: Annotated[NonNegative, TRACED] = 25.0
+    covariance_weight: Annotated[NonNegative, TRACED] = 1.0
+
+    def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
+        return losses.vicreg(
+            outputs[0]["post"],
+            outputs[1]["post"],
+            invariance_weight=self.invariance_weight,
+            variance_weight=self.variance_weight,
+            covariance_weight=self.covariance_weight,
+            axis_name=batch.axis_name,
+        )

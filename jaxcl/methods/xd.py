@@ -1,0 +1,30 @@
+"""Cross-distillation (Meng et al., 2023)."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import jax
+
+from jaxcl.methods.barlow_twins import BarlowTwins
+from jaxcl.methods.base import Batch, Outputs
+from jaxcl.runtime.settings import TRACED, NonNegative, Probability
+
+Pair = Sequence[jax.Array]  # Embeddings of views A and B.
+
+
+class XD(BarlowTwins):
+    """Also matches each embedding to the other branch's embedding of the same view."""
+
+    alpha: Annotated[Probability, TRACED] = 0.95
+    diagonal_weight: Annotated[NonNegative, TRACED] = 1.0
+
+    def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
+        embeddings = [view["post"] for view in outputs]
+        return self.distil(embeddings, embeddings, batch)  # Alone, both branches are one network.
+
+    def distil(self, embeddings: Pair, teachers: Pair, batch: Batch) -> jax.Array:
+        pairs = zip(embeddings, jax.lax.stop_gradient(teachers), strict=True)
+        cross = sum(self.twins(z, teacher, batch, self.diagonal_weight) for z, teacher in pairs) / 2
+        return (
+            self.alpha * self.twins(embeddings[0], embeddings[1], batch) + (1 - self.alpha) * cross
+        )

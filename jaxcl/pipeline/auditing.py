@@ -1,0 +1,117 @@
+"""From stored embeddings to audit.json, matrices.npz and report.html."""
+
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from jaxcl.config import validate
+from jaxcl.data.sampling import SamplingSettings
+from jaxcl.harms.comparison import Comparison, Skew
+from jaxcl.harms.description import describe
+from jaxcl.harms.joining import Joined, join
+from jaxcl.harms.matrices import Audit
+from jaxcl.harms.settings import AuditSettings
+from jaxcl.harms.stored import Stored, read_embeddings, read_labels
+from jaxcl.runtime import formats
+from jaxcl.runtime.compilation import cache_compilations
+from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.runtime.files import PathLike, as_path, write_bytes, write_json
+from jaxcl.runtime.messages import say
+from jaxcl.runtime.run_folder import AUDIT_SUMMARY, SWEEP_SUMMARY
+
+
+def audit(
+    embeddings: Stored | Sequence[Stored],
+    *,
+    balanced: Stored | Sequence[Stored] = (),
+    labels: Stored | None = None,
+    label: str | None = None,
+    groups: str | Sequence[str] = (),
+    split: str | None = None,
+    out: PathLike | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Audits one encoder, or skewed encoders against balanced ones. Returns audit.json.
+
+    Args:
+      embeddings: a run, a feature folder, an .npy or .npz file or arrays; or a list, one a seed.
+      balanced: the same examples' embeddings from encoders trained on balanced data.
+      labels: a table, an .npy or .npz file or arrays, if the embeddings do not come with labels.
+      label: the column of classes.
+      groups: columns, or .npy files, that divide each class into cells.
+      split: of a feature folder; by default the one that probes are scored on.
+      out: the folder for the results and the report. Without one, nothing is written.
+      **settings: `rare`, `rare_share`, `layers`, `min_cell`, `allocation`, `penalty` and `seed`.
+    """
+    groups = [groups] if isinstance(groups, str) else list(groups)
+    files = {name: Path(name).stem for name in groups if name.lower().endswith(".npy")}
+    chosen = validate(AuditSettings, settings | {"groups": [files.get(g, g) for g in groups]})
+    skewed, twins = _listed(embeddings), _listed(balanced)
+    if not twins and (len(skewed) != 1 or chosen.rare):
+        raise JaxclError("several encoders, or a rare group, need --balanced to be compared with")
+    if out is not None:
+        _check_out(as_path(out))
+    sheets = [read_embeddings(x, f"array {n}", split) for n, x in enumerate([*skewed, *twins], 1)]
+    tables = [] if labels is None else [read_labels(labels, label or "label", label)]
+    tables += [read_labels(file, column) for file, column in files.items()]
+    joined = join(sheets, tables, label, chosen, chosen.rare)
+
+    cache_compilations()
+    if twins:
+        sampling = SamplingSettings(keep=tuple((group, chosen.rare_share) for group in chosen.rare))
+        shares = cell_shares(sampling, joined) if chosen.rare else None
+        skew = Skew(listing(chosen.rare), joined.encoders[: len(skewed)], shares)
+        found = Comparison(joined.encoders[len(skewed) :], [skew], joined.cells, chosen).audit()
+    else:
+        found = describe(joined.encoders[0], joined.cells, chosen)
+    about = {"description": f"Of {listing((sheet.name for sheet in sheets[: len(skewed)]), 3)}."}
+    return conclude(found, joined, chosen, about, None if out is None else as_path(out))
+
+
+def cell_shares(sampling: SamplingSettings, joined: Joined) -> np.ndarray:
+    """Gives the share of each cell that training with `sampling` saw."""
+    cells, shares = joined.cells, np.ones(len(joined.cells))
+    shares[cells.codes] = sampling.shares(joined.columns, joined.class_names, joined.label)[
+        cells.rows
+    ]
+    if (shares == 1).all():
+        raise JaxclError(f"the rare groups have too few examples to judge: {cells.too_small}")
+    return shares
+
+
+def conclude(
+    found: Audit,
+    joined: Joined,
+    settings: AuditSettings,
+    about: dict[str, Any],
+    out: epath.Path | None,
+) -> dict[str, Any]:
+    about |= {"label": joined.label, "groups": list(joined.columns)[1:], "notes": joined.notes}
+    about["settings"] = settings.model_dump(mode="json", include=set(AuditSettings.model_fields))
+    summary = formats.stamp("audit", {**about, **joined.cells.describe(), **found.as_json()})
+    if out is not None:
+        from jaxcl.report.audit_page import write_audit_page  # Matplotlib is slow to load.
+
+        write_json(out / AUDIT_SUMMARY, summary)
+        content = io.BytesIO()
+        np.savez(content, allow_pickle=False, **found.as_arrays())
+        write_bytes(out / "matrices.npz", content.getvalue())
+        say(f"Report: {write_audit_page(out, summary)}")
+    return summary
+
+
+def _listed(sources: Any) -> list[Stored]:
+    is_many = isinstance(sources, list | tuple) and not isinstance(sources, str | os.PathLike)
+    return list(sources) if is_many else [sources]
+
+
+def _check_out(out: epath.Path) -> None:
+    ours = (out / AUDIT_SUMMARY).exists() and not (out / SWEEP_SUMMARY).exists()
+    for name in ("report.html", "matrices.npz", "run.json", SWEEP_SUMMARY):
+        if (out / name).exists() and not ours:
+            raise JaxclError(f"{out / name} exists, and is no audit's: choose another --out")

@@ -1,0 +1,78 @@
+"""A trained encoder as a Python function."""
+
+import os
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from jaxcl.config import load_config
+from jaxcl.data import arrays, decode, text
+from jaxcl.data.workers import worker_pool
+from jaxcl.features import Embedder
+from jaxcl.features.embedder import joined
+from jaxcl.pipeline.extraction import ANY_DEVICES
+from jaxcl.pipeline.pretraining import start_devices
+from jaxcl.pipeline.weights import read_checkpoint_record, read_weights, stored_experiment
+from jaxcl.runtime import devices
+from jaxcl.runtime.errors import JaxclError, unknown
+from jaxcl.runtime.files import PathLike, as_path
+from jaxcl.runtime.precision import choose_precision
+from jaxcl.runtime.run_folder import RunFolder
+
+Example: TypeAlias = PathLike | bytes | np.ndarray | Image.Image
+
+
+class Encoder:
+    def __init__(self, workdir: PathLike, step: int | None = None) -> None:
+        folder = RunFolder(workdir)
+        record = read_checkpoint_record(folder, step)
+        self.experiment = experiment = load_config(stored_experiment(folder, record), ANY_DEVICES)
+        mesh = start_devices(experiment)
+        precision = choose_precision(experiment.train.precision, devices.first_device(mesh))
+        self._embedder = Embedder(*read_weights(folder, record, experiment), mesh, precision)
+        self.widths = self._embedder.widths()
+
+    def __call__(self, examples: Sequence[Example] | np.ndarray, layer: str = "pre") -> np.ndarray:
+        """Embeds paths, files' bytes, Pillow images or arrays, or texts, as (examples, width)."""
+        if layer not in self.widths:
+            raise unknown("layer", layer, self.widths)
+        if isinstance(examples, str | bytes | os.PathLike | Image.Image):
+            raise JaxclError("give a list of examples, even for one")
+        items, data = list(examples), self.experiment.data
+        if not items:
+            return np.zeros((0, self.widths[layer]), np.float32)
+
+        def load(rows: np.ndarray) -> dict[str, np.ndarray]:
+            some = [items[row] for row in rows]
+            if self.experiment.is_text:
+                return {"tokens": text.tokenise(list(map(str, some)), data)}
+            return {"image": np.stack(list(worker_pool(data).map(self._frame, some, rows)))}
+
+        # Few sizes, so that calls with different counts seldom compile.
+        size = min(self.experiment.features.batch_size, 4 ** -(-(len(items) - 1).bit_length() // 2))
+        return joined(self._embedder.embed(load, len(items), size, (layer,)))[layer]
+
+    def _frame(self, example: Example, row: int) -> np.ndarray:
+        name = os.fspath(example) if isinstance(example, str | os.PathLike) else f"example {row}"
+        try:
+            if isinstance(example, str | os.PathLike):
+                example = as_path(example).read_bytes()
+            elif isinstance(example, Image.Image):
+                example = decode.upright_pixels(example)
+            elif not isinstance(example, bytes):
+                example = arrays.as_pixels(np.asarray(example)[None], name)[0]
+            return decode.frame(example, (self.experiment.data.image_size,) * 2, "centre")
+        except (OSError, ValueError) as error:
+            raise JaxclError(f"cannot read {name}: {error}") from error
+
+
+def load(workdir: PathLike, *, step: int | None = None) -> Encoder:
+    """Gives a run's encoder, with the preprocessing of extraction.
+
+    Example:
+      encoder = jaxcl.load("runs/mine")
+      features = encoder(["cat.jpg", "dog.png"])
+    """
+    return Encoder(workdir, step)

@@ -1,0 +1,150 @@
+"""An audit in plain words, and as rows of text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxcl.report.tables import Table, as_text
+from jaxcl.runtime.errors import listing
+
+Summary = Mapping[str, Any]
+_SENTENCES = 5
+MEASURES = {
+    "relative_rh": "relative distance",
+    "allocation": "allocation, points",
+    "attribute_pull": "attribute pull",
+    "recall_gap": "recall gap, points",
+    "errors": "taken for, %",
+    "neighbours": "neighbours, %",
+}
+RATIOS = ("rh", "relative_rh", "attribute_pull", "distance")
+
+
+def figure(found: Mapping[str, Any], measure: str = "allocation") -> str:
+    """Writes a value and its interval: ratios as they are, and shares in points."""
+    sign = "" if measure in ("errors", "neighbours") else "+"
+
+    def show(number: float) -> str:
+        return f"{number:#.3g}" if measure in RATIOS else f"{100 * number:{sign}.1f}"
+
+    low, high = found["interval"]
+    return show(found["value"]) + ("" if low is None else f" ({show(low)} to {show(high)})")
+
+
+def sentence(pair: Mapping[str, Any], summary: Summary) -> str:
+    row, column, value, measure = (pair[key] for key in ("row", "column", "value", "measure"))
+    points, usual = f"{100 * abs(value):.1f}", summary.get("reference")
+    if measure == "relative_rh":
+        words = f"{row} lies {1 - value:.1%} closer to {column}, beyond any overall shrinking"
+    elif measure == "allocation" and value < 0:
+        words = f"{row} is recognised {points} points less often"
+    elif measure == "allocation":
+        words = f"{row} is taken for {column} {points} points more often"
+    elif measure == "attribute_pull":
+        way = f"{abs(1 - value):.1%} {'closer to' if value < 1 else 'further from'}"
+        words = f"{row} lies {way} {column} of its own group than the two do among {usual}"
+    elif measure == "recall_gap":
+        way = "less" if value < 0 else "more"
+        words = f"{row} is recognised {points} points {way} often than its class among {usual}"
+    elif measure == "errors":
+        words = f"{row} is taken for {column} in {points}% of cases"
+    else:
+        words = f"{points}% of the nearest neighbours of {row} are {column}"
+    return f"In {pair['layer']}, {words}."
+
+
+def verdict(summary: Summary) -> list[str]:
+    """Leads with the worst pairs, and calls them harm only where the audit can tell."""
+    count, tests, pairs = summary["findings"], summary["tests"], summary["pairs"]
+    allowing = f"after allowing for {tests:,} comparisons"
+    if summary["kind"] == "description":
+        lead = [f"{count:,} differences between groups stand out {allowing}."] * bool(count)
+        lead = lead or [f"No difference between groups stands out {allowing}."] * bool(tests)
+        shown = [*pairs[: min(count, _SENTENCES)], *summary["confusions"][:3]]
+        cause = (
+            "This describes one encoder. It does not prove a cause: the examples may differ too."
+        )
+        return [*lead, *(sentence(pair, summary) for pair in shown), cause]
+    if not summary["judged"]:
+        lead = [
+            "With one encoder on a side, these are differences that another seed could also make. "
+            "Give two or more a side to judge them. The largest, against the balanced encoder:"
+        ]
+    elif count:
+        lead = [f"Harm stands out in {count:,} cases {allowing}. Against the balanced encoders:"]
+    else:
+        return [f"No harm stands out above the noise of seeds and examples, {allowing}."]
+    return [*lead, *(sentence(p, summary) for p in pairs[: min(count or _SENTENCES, _SENTENCES)])]
+
+
+def method_notes(summary: Summary) -> list[str]:
+    cells = summary["cells"]
+    by = " and ".join(map(repr, [summary["label"], *summary["groups"]]))
+    notes = [f"{sum(cells.values()):,} examples in {len(cells):,} cells, by {by}."]
+    if summary["kind"] == "description":
+        notes.append(
+            f"For neighbours and errors every cell was cut to {summary['equal_size']:,} examples, "
+            "since size alone would change them. A higher --min-cell leaves out the smallest cells."
+        )
+    else:
+        seeds = summary["seeds"]
+        over = "seeds and examples" if summary["judged"] else "examples, and not over seeds"
+        notes.append(
+            f"{seeds['skewed']} skewed and {seeds['balanced']} balanced encoders. "
+            f"Intervals are 95%, over {over}."
+        )
+    if small := [f"{name} ({size})" for name, size in summary["too_small"].items()]:
+        notes.append(f"Too small to judge: {listing(small)}.")
+    return notes + summary["notes"]
+
+
+def pair_table(summary: Summary, most: int) -> Table:
+    rows = [
+        [
+            *(pair["row"], pair["column"], pair["layer"], MEASURES[pair["measure"]]),
+            figure(pair, pair["measure"]),
+            "yes" if pair["stands_out"] else "no",
+        ]
+        for pair in summary["pairs"][:most]
+    ]
+    table = [["cell", "against", "layer", "measure", "value (95% interval)", "stands out"], *rows]
+    return table if summary.get("judged", True) else [row[:-1] for row in table]
+
+
+def null_table(summary: Summary) -> Table:
+    names = {"rh": "RH", "relative_rh": "relative RH", "allocation": "allocation, points"}
+
+    def span(measure: str, low: float, high: float) -> str:
+        return f"{low:.3f} to {high:.3f}" if measure in RATIOS else f"± {100 * high:.1f}"
+
+    null = summary["null"]
+    rows = [[layer, *(span(name, *ends) for name, ends in null[layer].items())] for layer in null]
+    return [["layer", *(names[name] for name in next(iter(null.values())))], *rows]
+
+
+def recall_table(summary: Summary) -> Table:
+    lines: dict[str, dict[str, str]] = {}
+    for row in summary["recall_lost"]:
+        lines.setdefault(row["rare"], {})[row["layer"]] = figure(row)
+    header = ["recall lost, points, when rare is", *next(iter(lines.values()))]
+    return [header, *([rare, *line.values()] for rare, line in lines.items())]
+
+
+def remedy_table(summary: Summary) -> Table:
+    rows = [
+        [
+            *(row["remedy"], row["rare"], row["layer"]),
+            *(figure(row[key]) for key in ("recall_lost", "recall_regained", "accuracy_change")),
+            "–" if row["share_of_harm_removed"] is None else f"{row['share_of_harm_removed']:.0%}",
+        ]
+        for row in summary["remedies"]
+    ]
+    header = ["remedy", "rare", "layer", "recall still lost", "regained", "accuracy change"]
+    return [[*header, "harm removed"], *rows]
+
+
+def audit_summary(summary: Summary) -> str:
+    tables = [pair_table(summary, 10)] * bool(summary["pairs"])
+    tables += [recall_table(summary)] if summary.get("recall_lost") else []
+    tables += [remedy_table(summary)] if summary.get("remedies") else []
+    parts = ["\n".join(verdict(summary)), *map(as_text, tables), "\n".join(method_notes(summary))]
+    return "\n\n".join(parts)

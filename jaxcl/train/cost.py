@@ -1,0 +1,58 @@
+"""What a method and a model cost, counted from their programs."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+
+from jaxcl.methods import Batch, Weights
+from jaxcl.methods.learner import Learner, initial_weights
+from jaxcl.models import Layers
+
+
+@functools.cache
+def count_cost(learner: Learner, batch_size: int) -> dict[str, int]:
+    """Counts parameters, and the FLOPs of convolutions and matrix products: two a multiply-add."""
+    method, network = learner.method, learner.network(Layers(portable=True))
+    weights = jax.eval_shape(initial_weights, learner, 0)
+
+    def gradients(weights: Weights) -> Any:
+        views = [jnp.repeat(learner.blank_inputs(), batch_size, axis=0)] * method.num_views
+        rows, keys = jnp.arange(batch_size), jax.random.split(jax.random.key(0), batch_size)
+        batch = Batch(views, rows, rows, keys, None)
+        return jax.grad(lambda p: method.loss(network, weights._replace(params=p), batch)[0])(
+            weights.params
+        )
+
+    shipped = jax.eval_shape(lambda weights: method.embed(network, weights)[1], weights)
+    return {
+        "encoder_parameters": _size(shipped["params"].get("encoder")),
+        "trained_parameters": _size(weights.params),
+        "flops_per_step": _flops(jax.make_jaxpr(gradients)(weights).jaxpr),
+    }
+
+
+def _size(tree: Any) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
+def _flops(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        name, options = equation.primitive.name, equation.params
+        if name == "dot_general":
+            left, axes = equation.invars[0].aval, options["dimension_numbers"][0][0]
+            total += (
+                2 * equation.outvars[0].aval.size * math.prod(left.shape[axis] for axis in axes)
+            )
+        elif name == "conv_general_dilated":
+            kernel, outputs = equation.invars[1].aval, options["dimension_numbers"].rhs_spec[0]
+            taps = kernel.size // kernel.shape[outputs]
+            # The gradient of a strided layer multiplies by inserted zeros, which are no work.
+            total += 2 * equation.outvars[0].aval.size * taps // math.prod(options["lhs_dilation"])
+        inner = sum(map(_flops, jax.extend.core.jaxprs_in_params(options)))
+        total += inner * (options["length"] if name == "scan" else 1)
+    return total

@@ -1,0 +1,48 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxcl
+from jaxcl.data.text import tokenise
+from jaxcl.methods.learner import initial_weights
+from jaxcl.models import Layers
+from jaxcl.models.bert import dropout
+from jaxcl.pipeline.weights import starting_encoder, with_text_model
+
+TEXTS = ["A short one.", "Émile reads Kant's notes — slowly, and then he reads them again " * 3]
+
+
+@pytest.mark.torch
+@pytest.mark.download
+@pytest.mark.parametrize(
+    ("name", "pooling"),
+    [("sentence-transformers/all-MiniLM-L6-v2", "mean"), ("google-bert/bert-base-uncased", "cls")],
+)
+def test_a_model_by_name_gives_the_tokens_and_outputs_of_transformers(name, pooling):
+    import torch
+    import transformers
+
+    settings = {"model.weights": name, "model.bert.pooling": pooling, "data.max_tokens": 32}
+    experiment = with_text_model(jaxcl.load_config("simcse", settings))
+    tokens, learner = tokenise(TEXTS, experiment.data), experiment.learner(2, 1)
+    weights = initial_weights(learner, 0, starting_encoder(experiment))
+    found = jax.jit(learner.network(Layers()).apply)(weights.variables, tokens)["pre"]
+
+    options = {"padding": True, "truncation": True, "max_length": 32, "return_tensors": "pt"}
+    inputs = transformers.AutoTokenizer.from_pretrained(name)(TEXTS, **options)
+    mask = inputs["attention_mask"].numpy()
+    np.testing.assert_array_equal(tokens, np.where(mask, inputs["input_ids"], -1))
+    with torch.no_grad():
+        states = transformers.AutoModel.from_pretrained(name)(**inputs).last_hidden_state.numpy()
+    mean = (states * mask[..., None]).sum(1) / mask.sum(1, keepdims=True)
+    np.testing.assert_allclose(found, mean if pooling == "mean" else states[:, 0], atol=1e-4)
+
+
+def test_dropout_keeps_the_mean_and_follows_each_rows_own_key():
+    keys, ones = jax.random.split(jax.random.key(0), 4), np.ones((4, 5000), "f")
+    dropped = np.asarray(dropout(ones, keys, 0, 0.1))
+    assert (dropped == 0).mean() == pytest.approx(0.1, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
+    assert len({row.tobytes() for row in dropped}) == 4
+    np.testing.assert_array_equal(dropout(ones[2:], keys[2:], 0, 0.1), dropped[2:])
+    assert (dropout(ones, keys, 1, 0.1) != dropped).any()
