@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from jaxcl.features import read_features
     from jaxcl.pipeline import audit, export, extract, load, pretrain, probe, run, write_report
     from jaxcl.runtime.errors import JaxclError
+    from jaxcl.runtime.hosts import connect_hosts
     from jaxcl.studies import check_theory, sweep
 
 __all__ = [
     "JaxclError",
     "audit",
     "check_theory",
+    "connect_hosts",
     "default_config",
     "export",
     "extract",
@@ -32,6 +34,7 @@ __all__ = [
 ]
 _HOMES = {
     "JaxclError": "runtime.errors",
+    "connect_hosts": "runtime.hosts",
     "read_features": "features",
     **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config"),
     **dict.fromkeys(

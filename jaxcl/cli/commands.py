@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jaxcl
 from jaxcl.report import audit_tables, study_tables, tables
+from jaxcl.runtime.errors import EveryHostError
 
 
 def run(options: Namespace) -> None:
@@ -39,7 +40,7 @@ def sweep(options: Namespace) -> None:
     if "audit" in summary:
         print(f"\n{audit_tables.audit_summary(summary['audit'])}")
     if failed := sum(run["status"] == "failed" for run in summary["runs"]):
-        raise jaxcl.JaxclError(f"{failed} runs failed; the same command tries them again")
+        raise EveryHostError(f"{failed} runs failed; the same command tries them again")
 
 
 def audit(options: Namespace) -> None:

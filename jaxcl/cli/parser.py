@@ -78,11 +78,11 @@ def _make_parser() -> argparse.ArgumentParser:
     extract.add_argument("--data", metavar="SOURCE", help="default: the data pretrained on")
     extract.add_argument("--out", metavar="FEATURES", help="default: a folder in DIR")
 
-    for reading in (
-        add(commands.probe, "score each layer's features", "tasks, or a setting under probe"),
-        add(commands.report, "write report.html", None),
-    ):
+    probe = add(commands.probe, "score each layer's features", "tasks, or a setting under probe")
+    for reading in (probe, add(commands.report, "write report.html", None)):
         reading.add_argument("folder", metavar="DIR_OR_FEATURES", help="a run or a feature folder")
+    for command in (run, pretrain, sweep, extract, probe):
+        _host_options(command)
 
     _audit_options(add(commands.audit, "find which groups an encoder folds into which", None))
 
@@ -117,3 +117,14 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
     option("--penalty", help="of the probes; default: 0.0001")
     option("--seed", help="for the folds and samples; default: 0")
     option("--out", metavar="DIR", default="runs/audit", help="default: runs/audit")
+
+
+def _host_options(command: argparse.ArgumentParser) -> None:
+    text = "A TPU pod and Slurm need none of these."
+    option = command.add_argument_group("several hosts", text).add_argument
+    option("--coordinator", metavar="ADDRESS:PORT", help="of host 0")
+    option("--hosts", type=int, metavar="N", help="1 keeps this process alone, even under Slurm")
+    option("--host", type=int, metavar="I", help="from 0 to N - 1")
+    option(
+        "--host-timeout", type=int, default=60, metavar="SECONDS", help="of silence; default: 60"
+    )

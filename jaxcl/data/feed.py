@@ -49,9 +49,7 @@ class Feed:
         """Yields the data and the row indices for each run of `steps.step` steps."""
 
         def stream(step: int) -> tuple[Streamed, jax.Array]:
-            # Each host reads only the rows that its own devices take.
-            shares = np.split(order.batches(step, steps.step), jax.process_count(), axis=1)
-            rows = shares[jax.process_index()]
+            rows = devices.own_share(order.batches(step, steps.step), axis=1)
             return devices.join_hosts((Streamed(self.examples(rows)), rows), self._mesh, axis=1)
 
         if not self.is_resident:

@@ -8,7 +8,7 @@ from typing import cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcl.augment import blend
 from jaxcl.data.inputs import Inputs
@@ -36,7 +36,7 @@ class Embedder:
     ) -> None:
         self._mesh, self._learner, self.overlay = mesh, learner, learner.overlay
         arguments = devices.replicate((learner, weights, untrained), mesh)
-        self._step = functools.partial(_embed, *arguments, precision=precision)
+        self._step = functools.partial(_embed, *arguments, mesh=mesh, precision=precision)
 
     def widths(self) -> dict[str, int]:
         """Gives the width of each layer on offer, in the network's order."""
@@ -59,15 +59,17 @@ class Embedder:
         """Does the same for any function from rows to `tokens`, or `image` and any `overlay`."""
         batch_size = math.ceil(batch_size / self._mesh.size) * self._mesh.size
 
-        def load(start: int) -> jax.Array:
-            found = examples(np.arange(start, min(start + batch_size, count)))
-            parts = [found[name] for name in ("tokens", "image", "overlay") if name in found]
-            parts = [np.resize(part, (batch_size, *part.shape[1:])) for part in parts]
-            images, *overlay = devices.shard(parts, self._mesh)
-            return blend(images, *overlay, self.overlay.strength) if overlay else images
+        def load(start: int) -> list[jax.Array]:
+            padded = np.minimum(np.arange(start, start + batch_size), count - 1)
+            rows, places = np.unique(devices.own_share(padded), return_inverse=True)
+            found = examples(rows)
+            parts = [
+                found[name][places] for name in ("tokens", "image", "overlay") if name in found
+            ]
+            return devices.join_hosts(parts, self._mesh)
 
         starts = range(0, count, batch_size)
-        running = (self._step(images, layers=layers) for images in prefetch(load, starts))
+        running = (self._step(*parts, layers=layers) for parts in prefetch(load, starts))
         upcoming: Outputs = next(running, {})
         for start in starts:  # The next batch runs while this one is fetched and written.
             outputs, upcoming = upcoming, next(running, {})
@@ -84,16 +86,20 @@ def layer_order(name: str) -> tuple[int, int, str]:
     return {"pre": 0, "post": 2, "untrained": 3, "pixels": 4}.get(name, 1), len(name), name
 
 
-@functools.partial(jax.jit, static_argnames=("precision", "layers"))
+@functools.partial(jax.jit, static_argnames=("mesh", "precision", "layers"))
 def _embed(
     learner: Learner,
     weights: Weights,
     untrained: Weights | None,
     images: jax.Array,
+    overlays: jax.Array | None = None,
     *,
+    mesh: Mesh,
     precision: Precision,
     layers: tuple[str, ...] | None,
 ) -> Outputs:
+    if overlays is not None:
+        images = blend(images, overlays, learner.overlay.strength)
     images = images if learner.max_tokens else images.astype(jnp.float32) / 255
 
     def run(weights: Weights) -> Outputs:
@@ -107,4 +113,7 @@ def _embed(
         side = min(images.shape[1], _PIXEL_SIDE)
         small = jax.image.resize(images, (len(images), side, side, 3), "linear")
         outputs["pixels"] = small.reshape(len(images), -1)
-    return {name: outputs[name] for name in layers or outputs}
+    outputs = {name: outputs[name] for name in layers or outputs}
+    if mesh.is_multi_process:  # The leader must be able to fetch every row.
+        return jax.lax.with_sharding_constraint(outputs, NamedSharding(mesh, PartitionSpec()))
+    return outputs

@@ -1,5 +1,6 @@
 """Writes a data set's features to a folder, a batch at a time."""
 
+import collections
 import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,10 +16,11 @@ from jaxcl.features.embedder import Embedder
 from jaxcl.features.pairs import embed_pairs
 from jaxcl.features.settings import FeatureSettings
 from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta, spread_rows
-from jaxcl.runtime import formats
+from jaxcl.runtime import formats, hosts
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.files import read_json, write_json
+from jaxcl.runtime.files import make_folder, read_json, write_json
+from jaxcl.runtime.lease import Lease
 from jaxcl.runtime.messages import progress, say
 
 _ORIGIN = ("step", "weights_digest", "data_digest")
@@ -34,6 +36,7 @@ def write_features(
     data: DataSettings,
     views: ViewPair,
     settings: FeatureSettings,
+    lease_seconds: float,
 ) -> None:
     """Does nothing if `folder` already holds these features, and refuses if it holds others."""
     meta = {
@@ -47,29 +50,45 @@ def write_features(
         "evaluation": {"split": dataset.evaluation, "note": dataset.evaluation_note},
         "class_names": dataset.class_names,
     }
-    present = _layers_present(folder, meta)
     widths = {
         name: width
         for name, width in embedder.widths().items()
         if name != "logits" and (settings.head_layers or not name.startswith("head"))
     }
-    missing = {name: width for name, width in widths.items() if name not in present}
-    if not missing and not (folder / UNFINISHED).exists():
+
+    def is_done() -> bool:
+        present = _layers_present(folder, meta)
+        return widths.keys() <= present.keys() and not (folder / UNFINISHED).exists()
+
+    if hosts.on_leader(is_done):
         say(f"Features of step {meta['step']} are already in {folder}")
         return
-
-    write_json(folder / UNFINISHED, meta | {"layers": present})
-    for name, split in dataset.splits.items():
-        batches = embedder.batches(
-            inputs.for_evaluation(split, data), settings.batch_size, tuple(missing)
-        )
-        _write_layers(folder / name, batches, len(split), missing)
-        _write_arrays(folder / name, _columns(dataset, name, data))
-    pairs = embed_pairs(embedder, dataset.train, data, views, settings.batch_size, tuple(missing))
-    _write_arrays(folder / "train" / PAIRS, pairs)
-    write_json(folder / META, formats.stamp("features", meta | {"layers": present | widths}))
-    (folder / UNFINISHED).unlink(missing_ok=True)
+    with Lease(folder, lease_seconds).held():
+        present = hosts.on_leader(lambda: _begin(folder, meta))
+        missing = {name: width for name, width in widths.items() if name not in present}
+        for name, split in dataset.splits.items():
+            examples = inputs.for_evaluation(split, data)
+            batches = embedder.batches(examples, settings.batch_size, tuple(missing))
+            if hosts.is_leader():
+                _write_layers(folder / name, batches, len(split), missing)
+                _write_arrays(folder / name, _columns(dataset, name, data))
+            collections.deque(batches, maxlen=0)  # The other hosts embed their shares.
+        train, layers = dataset.train, tuple(missing)
+        pairs = embed_pairs(embedder, train, data, views, settings.batch_size, layers)
+        hosts.on_leader(lambda: _finish(folder, pairs, meta | {"layers": present | widths}))
     say(f"Wrote {', '.join(missing)} to {folder}")
+
+
+def _begin(folder: epath.Path, meta: dict[str, Any]) -> dict[str, int]:
+    present = _layers_present(folder, meta)
+    write_json(folder / UNFINISHED, meta | {"layers": present})
+    return present
+
+
+def _finish(folder: epath.Path, pairs: Mapping[str, np.ndarray], meta: dict[str, Any]) -> None:
+    _write_arrays(folder / "train" / PAIRS, pairs)
+    write_json(folder / META, formats.stamp("features", meta))
+    (folder / UNFINISHED).unlink(missing_ok=True)
 
 
 def _layers_present(folder: epath.Path, meta: Mapping[str, Any]) -> dict[str, int]:
@@ -102,7 +121,7 @@ def _write_layers(
     count: int,
     widths: Mapping[str, int],
 ) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(progress(f"Embedding {folder.name}", count))
         files = {name: stack.enter_context((folder / f"{name}.npy").open("wb")) for name in widths}
@@ -116,7 +135,7 @@ def _write_layers(
 
 
 def _write_arrays(folder: epath.Path, arrays: Mapping[str, np.ndarray]) -> None:
-    folder.mkdir(exist_ok=True)
+    make_folder(folder)
     for name, array in arrays.items():
         with (folder / f"{name}.npy").open("wb") as file:
             np.save(file, array, allow_pickle=False)

@@ -77,8 +77,9 @@ def embed_dataset(
     untrained = initial_weights(learner, experiment.seed) if experiment.features.baselines else None
     precision = choose_precision(experiment.train.precision, devices.first_device(mesh))
     embedder = Embedder(learner, weights, mesh, precision, untrained)
+    settings = experiment.data, experiment.views, experiment.features
     write_features(
-        embedder, dataset, target, record, experiment.data, experiment.views, experiment.features
+        embedder, dataset, target, record, *settings, experiment.checkpoint.lease_seconds
     )
     return target
 

@@ -1,9 +1,10 @@
 """The first stage: from a config to checkpoints."""
 
+import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -14,12 +15,14 @@ from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
 from jaxcl.data import Dataset, DataSettings, load_dataset, text
 from jaxcl.pipeline.task_configs import check_tasks
 from jaxcl.pipeline.weights import starting_encoder, with_text_model
-from jaxcl.runtime import cpu, devices
+from jaxcl.runtime import devices, hosts
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.dotted import flatten, nest
 from jaxcl.runtime.errors import JaxclError, listing
 from jaxcl.runtime.files import PathLike, write_bytes
+from jaxcl.runtime.hosts import connect_hosts
+from jaxcl.runtime.lease import Lease
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import RunFolder
 from jaxcl.train.cost import count_cost
@@ -41,38 +44,64 @@ def pretrain(
 ) -> epath.Path:
     """Trains an encoder, or resumes training it. Returns the workdir."""
     folder = RunFolder(workdir)
-    train(prepare(load_config(config, overrides), folder, dataset_loader()), folder)
-    return folder.path
+    with trained(load_config(config, overrides), folder, dataset_loader()):
+        return folder.path
 
 
-def prepare(
+@contextlib.contextmanager
+def trained(
     experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
-) -> Plan:
-    """Makes every check, the quick ones first, and only then writes to the folder."""
+) -> Iterator[Plan]:
+    """Finishes training, and keeps other jobs out of the folder until the block ends."""
+    connect_hosts()
+    plan, digests = hosts.together(lambda: _prepare(experiment, folder, load))
+    hosts.check_equal("settings", digest(plan.experiment.identity(), _pace(plan.experiment)))
+    hosts.check_equal("data or starting weights", digests)
+    lease = Lease(folder.path, experiment.checkpoint.lease_seconds)
+    with lease.held():
+        hosts.on_leader(lambda: _claim(plan.experiment, folder, digests))
+        train(plan, folder, lease)
+        yield plan
+
+
+def _prepare(
+    experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
+) -> tuple[Plan, dict[str, Any]]:
+    """Makes every check, the quick ones first, and writes nothing."""
     experiment = with_text_model(experiment)
-    stored = stored_claim(experiment, folder)
+    stored_claim(experiment, folder)
     mesh = start_devices(experiment)
     check_batch(experiment.train.batch_size, mesh)
-    encoder = starting_encoder(experiment)
-    dataset = load(experiment.data)
+    encoder, dataset = starting_encoder(experiment), load(experiment.data)
+    plan = make_plan(with_absolute_paths(experiment), dataset, mesh)
+    check_tasks(experiment, load, mesh)
+    cost = count_cost(plan.recipe.learner, experiment.train.batch_size)  # Also checks the model.
+    flops = cost["flops_per_step"] * plan.recipe.total_steps
+    say(f"Model: {cost['encoder_parameters']:,} encoder parameters; {flops:.3g} FLOPs to train")
     rarity_from = experiment.sampling.rarity_from
     digests = {
         "data": dataset.digest,
         "weights": encoder and digest(*jax.tree.leaves(encoder)),
         "rarity": rarity_from and rarity_digest(rarity_from),
     }
+    return dataclasses.replace(plan, encoder=encoder), digests
+
+
+def _pace(experiment: Experiment) -> tuple[object, ...]:
+    """Gives the settings that do not change results, but say when hosts wait for each other."""
+    train, data = experiment.train, experiment.data
+    sections = experiment.log, experiment.checkpoint, experiment.features
+    return *sections, train.steps_per_dispatch, data.placement, len(experiment.tasks)
+
+
+def _claim(experiment: Experiment, folder: RunFolder, digests: dict[str, Any]) -> None:
+    stored = stored_claim(experiment, folder)  # Again: another job may have come and gone.
     for name, what in _IDENTIFIED_BY_CONTENT.items():
         if stored and stored["digests"][name] != digests[name]:
             raise JaxclError(f"{folder.path} holds a run with other {what}: choose another workdir")
-    plan = make_plan(with_absolute_paths(experiment), dataset, mesh)
-    check_tasks(experiment, load, mesh)
-    cost = count_cost(plan.recipe.learner, experiment.train.batch_size)  # Also checks the model.
-    flops = cost["flops_per_step"] * plan.recipe.total_steps
-    say(f"Model: {cost['encoder_parameters']:,} encoder parameters; {flops:.3g} FLOPs to train")
-    folder.claim(plan.experiment.as_json(), digests)
+    folder.claim(experiment.as_json(), digests)
     if experiment.is_text:  # Later stages then need neither the Hub nor the model's folder.
         write_bytes(folder.tokenizer, text.tokenizer_file(experiment.data).read_bytes())
-    return dataclasses.replace(plan, encoder=encoder)
 
 
 def dataset_loader() -> Callable[[DataSettings], Dataset]:
@@ -81,11 +110,9 @@ def dataset_loader() -> Callable[[DataSettings], Dataset]:
 
 
 def start_devices(experiment: Experiment) -> Mesh:
-    cpu.keep_freed_memory()
+    connect_hosts()
     cache_compilations()
     mesh = devices.make_mesh(experiment.devices)
-    if jax.process_count() > 1:
-        raise JaxclError("a run folder cannot yet be shared by several hosts: use one machine")
     say(f"Devices: {devices.describe(mesh)}")
     return mesh
 

@@ -14,7 +14,7 @@ from jaxcl.pipeline.pretraining import dataset_loader
 from jaxcl.pipeline.transfer import Transfer
 from jaxcl.pipeline.weights import read_checkpoint_record, stored_experiment
 from jaxcl.probes import probe_features
-from jaxcl.runtime import checkpoints, cpu, formats
+from jaxcl.runtime import checkpoints, formats, hosts
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, write_json
@@ -37,18 +37,18 @@ def probe(path: PathLike, overrides: Overrides | None = None) -> dict[str, Any]:
     if folder.is_run():
         stored = stored_experiment(folder, read_checkpoint_record(folder)).as_json()
     experiment = load_config(stored, ANY_DEVICES | only_sections(overrides, "probe", "tasks"))
-    cpu.keep_freed_memory()
+    hosts.connect_hosts()
     cache_compilations()
     return write_results(Transfer(folder, experiment, features, dataset_loader()))
 
 
 def write_results(transfer: Transfer) -> dict[str, Any]:
     results = describe_probing(transfer)
-    results |= probe_features(transfer.features, transfer.experiment.probe)
+    results |= hosts.on_leader(lambda: probe_features(transfer.features, transfer.experiment.probe))
     results["tasks"] = transfer.run_tasks()
     if transfer.folder.is_run():
         results["cost"] = _cost(transfer.folder, transfer.experiment)
-    write_json(transfer.folder.results, results)
+    hosts.on_leader(lambda: write_json(transfer.folder.results, results))
     return results
 
 

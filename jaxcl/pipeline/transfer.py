@@ -12,17 +12,17 @@ from jaxcl.config import load_config, with_absolute_paths
 from jaxcl.data import Dataset, DataSettings, inputs
 from jaxcl.features import Embedder, Features, read_features
 from jaxcl.pipeline.extraction import embed_dataset, features_folder, source_name
-from jaxcl.pipeline.pretraining import prepare, start_devices
+from jaxcl.pipeline.pretraining import start_devices, trained
 from jaxcl.pipeline.task_configs import fine_tuning_config, task_data
 from jaxcl.pipeline.weights import read_checkpoint_record, read_weights
 from jaxcl.probes import scores
 from jaxcl.probes.tasks import FineTuning, Task
+from jaxcl.runtime import hosts
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import RunFolder
 from jaxcl.train.experiment import Experiment
-from jaxcl.train.loop import train
 
 
 @dataclasses.dataclass
@@ -52,7 +52,7 @@ class Transfer:
             features = self._features_for(task) if task.data else self.features
             columns = {name: split.columns for name, split in features.splits.items()}
             label = task.check(columns, self.experiment.task_label(task) or features.label)
-            found = task.score(features, label, self.experiment.probe)
+            found = hosts.on_leader(lambda: task.score(features, label, self.experiment.probe))
         source = (task.data or {}).get("source")
         about = {
             "kind": task.kind,
@@ -83,10 +83,8 @@ class Transfer:
         # Changing the task starts another run, and overwrites nothing.
         recipe = digest(experiment.identity(), dataset.digest, self.features.meta["weights_digest"])
         folder = RunFolder(self.folder.path / "tasks" / f"{task.title}-{recipe[:8]}")
-        plan = prepare(experiment, folder, lambda _: dataset)
-        train(plan, folder)
-
-        learner, weights = read_weights(folder, read_checkpoint_record(folder), experiment)
+        with trained(experiment, folder, lambda _: dataset) as plan:
+            learner, weights = read_weights(folder, read_checkpoint_record(folder), experiment)
         split = dataset.splits[str(dataset.evaluation)]
         split = split.take(split.columns[dataset.label] >= 0)
         examples = inputs.for_evaluation(split, experiment.data)

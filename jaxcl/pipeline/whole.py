@@ -10,11 +10,11 @@ from jaxcl.pipeline import pretraining, probing
 from jaxcl.pipeline.extraction import embed_dataset
 from jaxcl.pipeline.transfer import Transfer
 from jaxcl.pipeline.weights import read_checkpoint_record
+from jaxcl.runtime import hosts
 from jaxcl.runtime.files import PathLike
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import RunFolder
 from jaxcl.train.experiment import Experiment
-from jaxcl.train.loop import train
 
 
 def run(
@@ -29,7 +29,7 @@ def run(
     """
     folder = RunFolder(workdir)
     results = complete(load_config(config, overrides), folder, pretraining.dataset_loader())
-    say(f"Report: {probing.write_report(folder.path)}")
+    hosts.on_leader(lambda: say(f"Report: {probing.write_report(folder.path)}"))
     return results
 
 
@@ -37,14 +37,12 @@ def complete(
     experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
 ) -> dict[str, Any]:
     """Takes a run as far as results.json."""
-    plan = pretraining.prepare(experiment, folder, load)
-    train(plan, folder)
-    record = read_checkpoint_record(folder)
-    features = read_features(
-        embed_dataset(folder, record, plan.experiment, plan.dataset, plan.mesh)
-    )
-    transfer = Transfer(folder, plan.experiment, features, load)
-    wanted, results = probing.describe_probing(transfer), probing.read_results(folder)
-    if results and all(results.get(key) == value for key, value in wanted.items()):
-        return results
-    return probing.write_results(transfer)
+    with pretraining.trained(experiment, folder, load) as plan:
+        record = read_checkpoint_record(folder)
+        path = embed_dataset(folder, record, plan.experiment, plan.dataset, plan.mesh)
+        transfer = Transfer(folder, plan.experiment, read_features(path), load)
+        wanted = probing.describe_probing(transfer)
+        results = hosts.on_leader(lambda: probing.read_results(folder))
+        if results and all(results.get(key) == value for key, value in wanted.items()):
+            return results
+        return probing.write_results(transfer)

@@ -1,8 +1,9 @@
 """Orbax checkpoints. Each holds `weights`, `progress`, and a `record` that explains them."""
 
 import contextlib
+import functools
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -10,9 +11,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from jaxcl.runtime import formats
+from jaxcl.runtime import formats, hosts
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import read_json
+from jaxcl.runtime.files import copy_files, is_remote, make_folder, read_json
 from jaxcl.runtime.messages import say
 
 
@@ -43,8 +44,15 @@ def read_record(folder: epath.Path, step: int) -> dict[str, Any]:
 def read_item(folder: epath.Path, step: int, item: str, like: Any) -> Any:
     """Reads a tree shaped as `like` into host memory, whatever devices saved it."""
     target = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), like)
-    with _reading(folder, step), ocp.StandardCheckpointer() as checkpointer:
+    checkpointer = ocp.StandardCheckpointer(multiprocessing_options=_alone())
+    with _reading(folder, step), checkpointer:
         return checkpointer.restore(folder / str(step) / item, target)
+
+
+def _alone() -> ocp.options.MultiprocessingOptions:
+    """Every host has the whole state, so Orbax need not wait for any other."""
+    me = ocp.multihost.process_index()
+    return ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
 
 
 class DamagedCheckpoint(JaxclError):
@@ -61,20 +69,34 @@ def _reading(folder: epath.Path, step: int) -> Iterator[None]:
 
 
 def read_newest(folder: epath.Path, like: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Reads the newest sound checkpoint for resuming, and renames newer ones that are damaged."""
+    """Reads the newest sound checkpoint for resuming, and sets newer, damaged ones aside."""
+
+    @functools.cache
+    def read(step: int) -> dict[str, Any]:
+        read_record(folder, step)
+        return {item: read_item(folder, step, item, tree) for item, tree in like.items()}
+
+    step = hosts.on_leader(lambda: _newest_sound(folder, read))
+    return None if step is None else hosts.together(lambda: read(step))
+
+
+def _newest_sound(folder: epath.Path, read: Callable[[int], object]) -> int | None:
     damaged: dict[int, DamagedCheckpoint] = {}
     for step in reversed(saved_steps(folder)):
         try:
-            read_record(folder, step)
-            items = {item: read_item(folder, step, item, tree) for item, tree in like.items()}
+            read(step)
         except DamagedCheckpoint as error:
             damaged[step] = error
             continue
         for newer, fault in damaged.items():
             aside = folder / f"damaged-{newer}-{uuid.uuid4().hex[:8]}"
-            (folder / str(newer)).rename(aside)
+            if is_remote(folder):
+                copy_files(folder / str(newer), aside)
+                (folder / str(newer)).rmtree()
+            else:
+                (folder / str(newer)).rename(aside)
             say(f"{fault}\nMoved it to {aside.name}; going on from step {step}.")
-        return items
+        return step
     if damaged:
         raise damaged[max(damaged)]
     return None
@@ -86,8 +108,19 @@ class CheckpointWriter(contextlib.AbstractContextManager["CheckpointWriter"]):
     def __init__(self, folder: epath.Path, keep: int, record: Mapping[str, Any]) -> None:
         self._folder = folder
         self._record = record
-        options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
+        make_folder(folder)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=keep,
+            cleanup_tmp_directories=True,
+            create=False,
+            multiprocessing_options=_alone(),
+        )
         self._manager = ocp.CheckpointManager(folder, options=options)
+
+    def check(self) -> None:
+        """Raises if a save has failed in the background."""
+        with self._writing():
+            self._manager.check_for_errors()
 
     def save(self, step: int, items: Mapping[str, Any], weights_digest: str) -> None:
         record = {**self._record, "step": step, "weights_digest": weights_digest}

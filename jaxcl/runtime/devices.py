@@ -21,7 +21,10 @@ class DeviceSettings(Settings):
 
 def make_mesh(settings: DeviceSettings | None = None) -> Mesh:
     settings = settings or DeviceSettings()
-    devices = jax.devices()
+    # Each host's devices take one stretch of the batch.
+    devices = sorted(jax.devices(), key=lambda device: device.process_index)
+    if settings.count and jax.process_count() > 1:
+        raise JaxclError("several hosts use all their devices: set devices.count=None")
     if settings.require not in ("any", devices[0].platform):
         raise JaxclError(
             f"devices.require is {settings.require!r}, but JAX found only {devices[0].platform}: "
@@ -37,7 +40,8 @@ def first_device(mesh: Mesh) -> jax.Device:
 
 
 def describe(mesh: Mesh) -> str:
-    return f"{mesh.size} × {first_device(mesh).device_kind}"
+    spread = f", on {jax.process_count()} hosts" * mesh.is_multi_process
+    return f"{mesh.size} × {first_device(mesh).device_kind}{spread}"
 
 
 def memory_bytes(mesh: Mesh) -> int:
@@ -48,16 +52,31 @@ def memory_bytes(mesh: Mesh) -> int:
 
 
 def replicate(tree: Any, mesh: Mesh) -> Any:
-    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+    return _place(tree, NamedSharding(mesh, PartitionSpec()))
 
 
 def shard(tree: Any, mesh: Mesh, axis: int = 0) -> Any:
     """Splits `axis` of every array across the devices."""
-    return jax.device_put(tree, _split_on(axis, mesh))
+    return _place(tree, _split_on(axis, mesh))
+
+
+def _place(tree: Any, sharding: NamedSharding) -> Any:
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+
+    def place(array: np.ndarray) -> jax.Array:  # `device_put` would send it all, to compare it.
+        return jax.make_array_from_callback(array.shape, sharding, lambda part: array[part])
+
+    return jax.tree.map(lambda leaf: place(np.asarray(leaf)), tree)
+
+
+def own_share(rows: np.ndarray, axis: int = 0) -> np.ndarray:
+    """Gives the part of a global batch that this host's devices take."""
+    return np.split(rows, jax.process_count(), axis)[jax.process_index()]
 
 
 def join_hosts(tree: Any, mesh: Mesh, axis: int = 0) -> Any:
-    """Does the same when each host holds only its own part of `axis`."""
+    """Shards arrays of which each host holds only its `own_share`."""
     return jax.make_array_from_process_local_data(_split_on(axis, mesh), tree)
 
 

@@ -8,6 +8,22 @@ class JaxclError(Exception):
     """A fault in the user's settings, files or run. The command line prints only its message."""
 
 
+class EveryHostError(JaxclError):
+    """One that all hosts raise at the same point, so that they can go on together."""
+
+
+class BusyError(JaxclError):
+    """Another job is using the folder."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal stopped training, after a checkpoint was saved."""
+
+    def __init__(self, signal: int, message: str) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """Says what to write in place of an unknown `name`."""
     choices = list(choices)

@@ -6,6 +6,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+import fsspec
 import platformdirs
 from etils import epath
 
@@ -14,6 +15,8 @@ from jaxcl.runtime.errors import JaxclError
 # Otherwise etils reads buckets through TensorFlow, which would claim the accelerator. It looks at
 # this once, when any path is first used.
 os.environ.setdefault("EPATH_USE_TF", "0")
+# Other hosts, and Orbax's own client, write to the bucket too, so no listing may be remembered.
+fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
 
 PathLike = str | os.PathLike[str]
 
@@ -33,12 +36,25 @@ def cache_home() -> Path:
     return Path(os.environ.get("JAXCL_CACHE") or platformdirs.user_cache_dir("jaxcl"))
 
 
+def make_folder(path: epath.Path) -> None:
+    if not is_remote(path):  # A bucket has none, and asking for one could create a bucket.
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def copy_files(source: epath.Path, target: epath.Path) -> None:
+    for path in source.iterdir():
+        if path.is_dir():
+            copy_files(path, target / path.name)
+        else:
+            write_bytes(target / path.name, path.read_bytes())
+
+
 def write_bytes(path: epath.Path, content: bytes) -> None:
     """Leaves either the old file or the whole new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(path):  # An object appears only when its upload is complete.
         path.write_bytes(content)
         return
+    make_folder(path.parent)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         partial.write_bytes(content)

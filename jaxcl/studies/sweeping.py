@@ -1,17 +1,20 @@
 """Runs a grid of settings × seeds."""
 
+import functools
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from etils import epath
 
 from jaxcl.config import ConfigLike, Overrides, load_config
+from jaxcl.data import Dataset, DataSettings
 from jaxcl.pipeline.pretraining import dataset_loader, stored_claim
 from jaxcl.pipeline.probing import probing_settings, read_results
 from jaxcl.pipeline.weights import with_text_model
 from jaxcl.pipeline.whole import complete
-from jaxcl.runtime import formats
-from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime import formats, hosts
+from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError
 from jaxcl.runtime.files import PathLike, as_path, write_bytes, write_json
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import AUDIT_SUMMARY, SWEEP_SUMMARY, RunFolder
@@ -41,27 +44,47 @@ def sweep(
       overrides: new values by dotted key.
       part: (i, n) takes every nth run from the ith on, so that n machines can share a workdir.
     """
-    from jaxcl.report.sweep_page import write_sweep_page  # Matplotlib is slow to load.
-
     base, root, (index, parts) = load_config(config, overrides), as_path(workdir), part
     if not 0 <= index < parts:
         raise JaxclError(f"there is no part {index} of {parts}: they count from 0 to {parts - 1}")
     families = list_study(base, root) if base.harms.study else [[run] for run in list_runs(base)]
     runs = [run for family in families for run in family]
-    _check_workdir(root, runs)
+    hosts.connect_hosts()
+    hosts.on_leader(lambda: _check_workdir(root, runs))
+
     load, mine = dataset_loader(), [run for family in families[index::parts] for run in family]
     if base.harms.study:
         check_study(base, runs, load(with_text_model(base).data))
     for number, run in enumerate(mine, 1):
         say(f"\nRun {number} of {len(mine)}: {run.name}")
         folder = RunFolder(root / run.name)
-        try:
-            complete(run.experiment, folder, load)
-            (folder.path / _ERROR).unlink(missing_ok=True)
-        except Exception as error:  # Whatever one run's fault, the others are worth having.
-            cause = str(error) if isinstance(error, JaxclError) else repr(error)
-            write_bytes(folder.path / _ERROR, f"{cause}\n\n{traceback.format_exc()}".encode())
-            say(f"Failed: {cause}")
+        hosts.on_leader(functools.partial(_note_failure, folder, _attempt(run, folder, load)))
+    return hosts.on_leader(lambda: _conclude(base, root, runs))
+
+
+def _attempt(run: Run, folder: RunFolder, load: Callable[[DataSettings], Dataset]) -> str | None:
+    """Gives the cause of a failure. Whatever one run's fault, the others are worth having."""
+    try:
+        complete(run.experiment, folder, load)
+    except Exception as error:
+        out_of_step = hosts.are_several() and not isinstance(error, EveryHostError)
+        if out_of_step or isinstance(error, BusyError):
+            raise
+        cause = str(error) if isinstance(error, JaxclError) else repr(error)
+        say(f"Failed: {cause}")
+        return f"{cause}\n\n{traceback.format_exc()}"
+    return None
+
+
+def _note_failure(folder: RunFolder, cause: str | None) -> None:
+    if cause:
+        write_bytes(folder.path / _ERROR, cause.encode())
+    elif (folder.path / _ERROR).exists():
+        (folder.path / _ERROR).unlink()
+
+
+def _conclude(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, Any]:
+    from jaxcl.report.sweep_page import write_sweep_page  # Matplotlib is slow to load.
 
     summary = _summarise(base, root, runs)
     write_json(root / SWEEP_SUMMARY, summary)

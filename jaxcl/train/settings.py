@@ -21,6 +21,7 @@ class CheckpointSettings(Settings):
     every_steps: Count | None = None
     every_minutes: Positive | None = 5
     keep: Count = 3
+    lease_seconds: Positive = 60
 
 
 class LogSettings(Settings):

@@ -1,0 +1,67 @@
+"""When to save and when to stop, decided alike on every host."""
+
+import collections
+import contextlib
+import signal
+import threading
+import time
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxcl.runtime import devices, hosts
+
+_DISPATCHES_AHEAD = 3  # Enough to keep the devices busy, and few enough to stop promptly.
+
+
+class Orders(NamedTuple):
+    signal: int  # That a host received, or 0.
+    time_to_save: bool
+
+
+class Watch(contextlib.AbstractContextManager["Watch"]):
+    """Turns SIGTERM, Ctrl-C and the clock into orders. A second signal has its usual effect."""
+
+    def __init__(self, mesh: Mesh, save_minutes: float | None) -> None:
+        self._mesh, self._seconds = mesh, 60 * (save_minutes or np.inf)
+        self._signal, self._saved_at = 0, time.monotonic()
+        self._usual: dict[int, Any] = {}
+        self._underway: collections.deque[tuple[Any, Any]] = collections.deque()
+
+    def after(self, dispatched: Any) -> Orders:
+        # Not before the first dispatch: while that compiles, there is nothing to save.
+        if not self._usual and threading.current_thread() is threading.main_thread():
+            self._usual = {
+                n: signal.signal(n, self._receive) for n in (signal.SIGTERM, signal.SIGINT)
+            }
+        wishes = np.array([self._signal, time.monotonic() - self._saved_at >= self._seconds], "i")
+        if wishes[1]:
+            self._saved_at = time.monotonic()
+        if hosts.are_several():  # The devices combine all hosts' wishes, so none waits for them.
+            each = np.tile(wishes, (len(self._mesh.local_devices), 1))
+            self._underway.append((dispatched, _strongest(devices.join_hosts(each, self._mesh))))
+            wishes = np.zeros_like(wishes)
+        else:
+            self._underway.append((dispatched, 0))
+        if len(self._underway) > _DISPATCHES_AHEAD:
+            wishes = np.maximum(wishes, jax.block_until_ready(self._underway.popleft())[1])
+        return Orders(int(wishes[0]), bool(wishes[1]))
+
+    def last_signal(self) -> int:
+        """Gives any signal that came too late to be an order."""
+        return max(hosts.gather(lambda: self._signal))
+
+    def _receive(self, number: int, _: object) -> None:
+        self._signal = number
+        self.__exit__()
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._usual.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+@jax.jit
+def _strongest(wishes: jax.Array) -> jax.Array:
+    return wishes.max(axis=0)
