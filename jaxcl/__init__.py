@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxcl.config import default_config, load_config, shipped_configs
     from jaxcl.features import read_features
-    from jaxcl.pipeline import audit, export, extract, load, pretrain, probe, run, write_report
+    from jaxcl.pipeline import (
+        audit,
+        export,
+        extract,
+        load,
+        pretrain,
+        probe,
+        run,
+        show,
+        write_report,
+    )
     from jaxcl.runtime.errors import JaxclError
     from jaxcl.runtime.hosts import connect_hosts
     from jaxcl.studies import check_theory, sweep
@@ -29,6 +39,7 @@ __all__ = [
     "read_features",
     "run",
     "shipped_configs",
+    "show",
     "sweep",
     "write_report",
 ]
@@ -38,7 +49,7 @@ _HOMES = {
     "read_features": "features",
     **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config"),
     **dict.fromkeys(
-        ("audit", "export", "extract", "load", "pretrain", "probe", "run", "write_report"),
+        ("audit", "export", "extract", "load", "pretrain", "probe", "run", "show", "write_report"),
         "pipeline",
     ),
     **dict.fromkeys(("check_theory", "sweep"), "studies"),

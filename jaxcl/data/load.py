@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from jaxcl.data import arrays, compose, digits, folders, layouts, tables, text, tfds
+from jaxcl.data import archives, arrays, compose, digits, folders, layouts, tables, text, tfds
 from jaxcl.data.dataset import Dataset, Source, Split
 from jaxcl.data.labels import MISSING, clean_text, find_column, number_column
 from jaxcl.data.settings import DataSettings
@@ -75,6 +75,8 @@ def _read_source(settings: DataSettings) -> Source:
             f"data.source {settings.source!r} is not a folder, a file or tfds:NAME. "
             f"For a built-in set, {suggestion(settings.source, SOURCES)}"
         )
+    if path.suffix.lower() == ".zip" and not path.is_dir():
+        path = archives.unpacked(path)
     if files := arrays.find_files(path, settings):
         return arrays.read(files, settings)
     if path.is_dir() and (published := layouts.read_published(path, settings)):

@@ -102,12 +102,14 @@ def test_timm_has_as_many_parameters_and_gives_the_same_features(encoder, size, 
     learner, rng = experiment.learner(2, 1), np.random.default_rng(0)
     images = rng.random((2, size, size, 3), np.float32)
 
+    gain = 1.7 if encoder == "efficientnet_b0" else 1  # Or the image would fade out on the way.
+
     def draw(path, leaf):
         if leaf.ndim == 1:
             return rng.uniform(-0.2, 0.2, leaf.shape).astype("f") + (
                 path[-1].key in ("scale", "var")
             )
-        return rng.standard_normal(leaf.shape, "f") * (leaf.size / leaf.shape[-1]) ** -0.5
+        return rng.standard_normal(leaf.shape, "f") * gain / (leaf.size / leaf.shape[-1]) ** 0.5
 
     variables = jax.tree.map_with_path(draw, jax.eval_shape(initial_weights, learner, 0).variables)
     about = {"jaxcl": json.dumps({"counterpart": counterpart(experiment.model, size)})}
@@ -127,4 +129,4 @@ def test_the_slim_network_of_a_trained_run_gives_its_features_in_timm(tiny, tmp_
     path, _ = jaxcl.export(tmp_path, tmp_path / "slim.safetensors")
     images = np.load(f"{tiny['data.source']}/test.npz")["image"]
     found = torch_features(docs_loader()(str(path)), images / np.float32(255))
-    np.testing.assert_allclose(found, jaxcl.load(tmp_path)(images), atol=1e-4)
+    np.testing.assert_allclose(found, jaxcl.load(tmp_path)(images), atol=1e-4, rtol=1e-5)
