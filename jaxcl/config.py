@@ -98,7 +98,14 @@ def with_absolute_paths(experiment: Experiment) -> Experiment:
     names = ["tfds_dir", "cache_dir", "index_dir"]
     names += [name for name in ("source", "digits") if is_path(getattr(data, name))]
     paths = {name: str(as_path(path)) for name in names if (path := getattr(data, name))}
-    return experiment.replace(data=data.replace(**paths))
+    tasks = tuple(task.replace(data=_with_absolute_source(task.data)) for task in experiment.tasks)
+    return experiment.replace(data=data.replace(**paths), tasks=tasks)
+
+
+def _with_absolute_source(data: dict[str, Any] | None) -> dict[str, Any] | None:
+    if data is None or "source" not in data or not is_path(str(data["source"])):
+        return data
+    return data | {"source": str(as_path(str(data["source"])))}
 
 
 def read_tree(config: ConfigLike) -> tuple[dict[str, Any], Path]:

@@ -51,6 +51,8 @@ def _decode(content: bytes, least_side: int) -> tuple[Image.Image, tuple[int, in
     except UnidentifiedImageError:
         is_heic = content[4:11] in (b"ftyphei", b"ftypmif")
         raise ValueError("HEIC: convert it to JPEG" if is_heic else "not an image") from None
+    except Image.DecompressionBombError:
+        raise ValueError(f"more than {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels") from None
     size = image.size
     image.draft("RGB", (least_side, least_side))
     # Pillow turns a TIFF upright by itself, and already reports that size.

@@ -9,6 +9,8 @@ from pydantic import Field
 from jaxcl.runtime.files import as_path, cache_home
 from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Seed, Settings, Share
 
+Side = Annotated[int, Field(gt=0, le=4096)]
+
 
 class DataSettings(Settings):
     # These say where the data is and how to read it. What they yield is identified by its content.
@@ -30,8 +32,8 @@ class DataSettings(Settings):
     holdout_share: Share = 0.2
     validation_share: Share = 0.1
     split_seed: Seed = 0
-    image_size: Count = 32
-    stored_size: Count | None = None
+    image_size: Side = 32
+    stored_size: Side | None = None
     max_tokens: Annotated[int, Field(ge=3)] = 64
 
     placement: Annotated[Literal["auto", "device", "stream"], INCIDENTAL] = "auto"

@@ -21,6 +21,7 @@ from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import make_folder, read_json, write_json
 from jaxcl.runtime.lease import Lease
+from jaxcl.runtime.memory import if_memory_runs_out
 from jaxcl.runtime.messages import progress, say
 
 _ORIGIN = ("step", "weights_digest", "data_digest")
@@ -28,6 +29,7 @@ _PREVIEWS = 5000
 _PREVIEW_SIDE = 48
 
 
+@if_memory_runs_out("extraction", "lower features.batch_size")
 def write_features(
     embedder: Embedder,
     dataset: Dataset,

@@ -9,6 +9,8 @@ import numpy as np
 from jaxcl.data.groups import ranks_within
 from jaxcl.runtime.errors import JaxclError
 
+_MOST_CELLS = 2000  # Each encoder and layer holds 164 bytes for each pair of them.
+
 
 @dataclasses.dataclass(frozen=True)
 class Cells:
@@ -40,6 +42,11 @@ class Cells:
         texts = [[names[place][code] for place, code in enumerate(cell)] for cell in values]
         large = sizes >= least
         judged = [text for text, is_large in zip(texts, large, strict=True) if is_large]
+        if len(judged) > _MOST_CELLS:
+            raise JaxclError(
+                f"there are {len(judged):,} cells, and an audit takes up to {_MOST_CELLS:,}: "
+                "use fewer groups, or raise --min-cell"
+            )
         labels, label_names = _numbered([text[0] for text in judged])
         if len(label_names) < 2:
             raise JaxclError(

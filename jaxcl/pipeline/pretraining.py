@@ -15,7 +15,7 @@ from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
 from jaxcl.data import Dataset, DataSettings, load_dataset, text
 from jaxcl.pipeline.task_configs import check_tasks
 from jaxcl.pipeline.weights import starting_encoder, with_text_model
-from jaxcl.runtime import devices, hosts
+from jaxcl.runtime import checkpoints, devices, hosts
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.dotted import flatten, nest
@@ -100,6 +100,9 @@ def _claim(experiment: Experiment, folder: RunFolder, digests: dict[str, Any]) -
         if stored and stored["digests"][name] != digests[name]:
             raise JaxclError(f"{folder.path} holds a run with other {what}: choose another workdir")
     folder.claim(experiment.as_json(), digests)
+    for leftover in (folder.views, folder.tokenizer):
+        if stored is None and leftover.exists():
+            leftover.unlink()
     if experiment.is_text:  # Later stages then need neither the Hub nor the model's folder.
         write_bytes(folder.tokenizer, text.tokenizer_file(experiment.data).read_bytes())
 
@@ -131,7 +134,9 @@ def open_dataset(settings: DataSettings) -> Dataset:
 
 def stored_claim(experiment: Experiment, folder: RunFolder) -> dict[str, Any] | None:
     """Gives what `RunFolder.stored` does, and refuses a run with other settings."""
-    if (stored := folder.stored()) is None:
+    stored = folder.stored()
+    # A run that failed at its first steps, say for lack of memory, has nothing to lose.
+    if stored is None or not _has_progress(folder):
         return None
     now, settings = experiment.identity(), flatten(stored["config"])
     for key, part in experiment.parts().items():  # A user's file may have moved since.
@@ -145,3 +150,8 @@ def stored_claim(experiment: Experiment, folder: RunFolder) -> dict[str, Any] | 
             f"{folder.path} holds a different experiment ({changes}): choose another workdir"
         )
     return stored
+
+
+def _has_progress(folder: RunFolder) -> bool:
+    later = folder.features.exists() or folder.results.exists()
+    return bool(later or checkpoints.saved_steps(folder.checkpoints) or folder.read_metrics())

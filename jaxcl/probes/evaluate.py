@@ -15,12 +15,21 @@ from jaxcl.probes.roles import Part, Roles, assign_roles
 from jaxcl.probes.rows import BLOCK_ROWS, Rows, Scaling
 from jaxcl.probes.settings import ProbeSettings
 from jaxcl.runtime.errors import JaxclError, unknown
+from jaxcl.runtime.memory import if_memory_runs_out
 from jaxcl.runtime.messages import progress, say
 
+_MOST_CLASSES = 25_000
 
+
+@if_memory_runs_out("probing", "lower probe.device_gib")
 def probe_features(features: Features, settings: ProbeSettings) -> dict[str, Any]:
     """Gives what results.json holds. Without labels, that is only the checks that need none."""
     label = _choose_label(features, settings)
+    if label and (count := len(features.class_names[label])) > _MOST_CLASSES:
+        raise JaxclError(
+            f"column {label!r} has {count:,} classes, and probes take up to {_MOST_CLASSES:,}: "
+            "if it holds ids or measurements, set probe.label to another"
+        )
     _check_finite(features)
     train = features.splits["train"]
     layers: dict[str, Any] = {

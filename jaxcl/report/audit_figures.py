@@ -12,7 +12,7 @@ from jaxcl.report.drawing import panels, short
 
 Shown = Mapping[str, Any]
 _NEUTRAL = {"rh": 1, "relative_rh": 1, "attribute_pull": 1, "allocation": 0, "recall_gap": 0}
-_NARROW, _WITH_INTERVALS, _WITH_VALUES = 5, 12, 24  # Columns.
+_NARROW, _WITH_INTERVALS = 5, 16  # Columns.
 _MEDIATION_ROWS = 12
 
 
@@ -25,7 +25,9 @@ def heat_maps(measure: str, by_layer: Mapping[str, Shown]) -> Figure:
     unit = 1 if measure in RATIOS else 100
     values = unit * np.concatenate([np.array(m["value"], float).ravel() for m in by_layer.values()])
     colours: dict[str, Any] = {"cmap": "Blues", "vmin": 0, "vmax": np.nanmax(values)}
-    if measure in _NEUTRAL:  # Red is closer, or taken for more often. Tiny effects stay pale.
+    if measure == "distance":
+        colours |= {"cmap": "Blues_r", "vmin": np.nanmin(values)}
+    elif measure in _NEUTRAL:  # Red is closer, or taken for more often. Tiny effects stay pale.
         centre = _NEUTRAL[measure]
         reach = max(np.nanmax(np.abs(values - centre)), 0.1 * unit)
         palette = "RdBu_r" if measure == "allocation" else "RdBu"
@@ -53,7 +55,7 @@ def _heat_map(ax: Axes, shown: Shown, unit: int, colours: Mapping[str, Any]) -> 
             *(column, row, text),
             ha="center",
             va="center",
-            fontsize=7.5 if roomy else 6,
+            fontsize=min(8, max(6, 96 / value.shape[1])),
             color="white" if dark[row, column] else "black",
             fontweight="bold" if stands_out else None,
         )

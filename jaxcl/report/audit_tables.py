@@ -24,7 +24,9 @@ def figure(found: Mapping[str, Any], measure: str = "allocation") -> str:
     sign = "" if measure in ("errors", "neighbours") else "+"
 
     def show(number: float) -> str:
-        return f"{number:#.3g}" if measure in RATIOS else f"{100 * number:{sign}.1f}"
+        if measure in RATIOS:
+            return f"{number:.3f}" if number < 100 else f"{number:.2g}"
+        return f"{100 * number:{sign}.1f}"
 
     low, high = found["interval"]
     return show(found["value"]) + ("" if low is None else f" ({show(low)} to {show(high)})")

@@ -19,6 +19,7 @@ _CURVES = {
     "knn_top1": "kNN accuracy on validation data",
 }
 _NAMED_CLASSES = 20
+_CONFUSION_PIXELS = 250
 MAP_POINTS = 800
 
 
@@ -62,10 +63,12 @@ def confusions(results: Mapping[str, Any], layers: Sequence[str]) -> Figure:
     figure, axes = panels(len(layers), 5, 4.3, across=2)
     for layer, ax in zip(layers, axes, strict=True):
         cells = results["layers"][layer]["linear"]["confusion"]
-        counts = np.zeros((len(names), len(names)), np.float32)
-        counts[cells["true"], cells["predicted"]] = cells["count"]
+        side = min(len(names), _CONFUSION_PIXELS)  # With more classes, neighbours share a pixel.
+        counts, places = np.zeros((side, side)), np.array([cells["true"], cells["predicted"]])
+        np.add.at(counts, tuple(places * side // len(names)), cells["count"])
         shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+        edges = (-0.5, len(names) - 0.5, len(names) - 0.5, -0.5)
+        image = ax.imshow(shares, extent=edges, cmap="Blues", vmin=0, vmax=100)
         ax.set(title=layer, xlabel="predicted", ylabel="true")
         if len(names) <= _NAMED_CLASSES:
             labels = list(map(short, names))

@@ -69,10 +69,10 @@ def _slurm_tasks() -> int:
 def _cluster() -> dict[str, Any] | None:
     """Gives the options with which JAX finds the other hosts, or None if there can be none."""
     if _slurm_tasks() > 1:
-        gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+        gpus = [gpu for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
         has_node_alone = _slurm_tasks() == int(os.environ.get("SLURM_STEP_NUM_NODES", "1"))
-        # JAX would give a task one GPU, even if it has a whole node.
-        own = list(range(len(gpus))) if has_node_alone or len(gpus) == 1 else None
+        # JAX would give task i of a node its GPU i, even if it has the whole node, or sees one GPU.
+        own = list(range(len(gpus))) if len(gpus) == 1 or (gpus and has_node_alone) else None
         return {"cluster_detection_method": "slurm", "local_device_ids": own}
     wants_tpu = "tpu" in (jax.config.values["jax_platforms"] or "tpu")
     return {} if wants_tpu and importlib.util.find_spec("libtpu") else None

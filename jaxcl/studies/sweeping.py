@@ -7,7 +7,7 @@ from typing import Any
 
 from etils import epath
 
-from jaxcl.config import ConfigLike, Overrides, load_config
+from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
 from jaxcl.data import Dataset, DataSettings
 from jaxcl.pipeline.pretraining import dataset_loader, stored_claim
 from jaxcl.pipeline.probing import probing_settings, read_results
@@ -115,7 +115,7 @@ def _summarise(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str,
             cause = (folder.path / _ERROR).read_text().partition("\n")[0]
             states.append(state | {"status": "failed", "error": cause})
         elif (found := read_results(folder)) and found["settings"] == probing_settings(
-            run.experiment
+            with_absolute_paths(run.experiment)
         ):
             states.append(state | {"status": "finished"})
             finished.append((run, found))

@@ -11,6 +11,7 @@ from jaxcl.data.feed import Feed
 from jaxcl.runtime import checkpoints, devices
 from jaxcl.runtime.errors import Stopped
 from jaxcl.runtime.lease import Lease
+from jaxcl.runtime.memory import if_memory_runs_out
 from jaxcl.runtime.messages import say
 from jaxcl.runtime.run_folder import RunFolder
 from jaxcl.train.monitors import KnnMonitor
@@ -20,7 +21,10 @@ from jaxcl.train.state import State, initial_state
 from jaxcl.train.step import Metrics, build_step
 from jaxcl.train.stopping import Watch
 
+_LESS_MEMORY = "lower train.batch_size, or set model.remat=True or data.placement=stream"
 
+
+@if_memory_runs_out("training", _LESS_MEMORY)
 def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
     """Trains from the newest checkpoint in `folder`, or from the start, to the last step."""
     experiment, dataset, total = plan.experiment, plan.dataset, plan.recipe.total_steps
