@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--cifar10", metavar="FOLDER", help="holds train.npz and test.npz")
     parser.add_argument("--photos", metavar="FOLDER", help="holds train/CLASS/*.JPEG")
     parser.add_argument("--features", metavar="FOLDER", help="a feature folder with labels")
-    parser.add_argument("--rows", type=int, default=128_000, help="for `scale`")
+    parser.add_argument("--rows", type=int, default=128_000, help="for suites that name it")
     parser.add_argument("--batch-size", type=int, default=256, help="for `slimming`")
     parser.add_argument("--steps", type=int, default=50, help="for `slimming`")
     parser.add_argument("--toy", action="store_true", help="rehearse at a tiny size")

@@ -23,7 +23,7 @@ from jaxcl.train import Recipe, build_step, initial_state
 def masked(slimming: Slimming, params: Any, channels: Channels) -> Any:
     """Zeroes every weight that reads a channel which the slim network drops."""
 
-    def mask(path: tuple[str, ...], array: jax.Array) -> jax.Array:
+    def mask(path: tuple[Any, ...], array: jax.Array) -> jax.Array:
         group = slimming.layers[path[:-1]].reads
         if path[-1] != "kernel" or group not in channels:
             return array

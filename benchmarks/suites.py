@@ -9,7 +9,19 @@ from typing import Any
 from benchmarks.session import Session
 from benchmarks.workloads import Workload
 
-__all__ = ["cpu", "gpu", "probes", "race", "scale", "slimming", "startup", "stream", "views"]
+__all__ = [
+    "audit",
+    "commands",
+    "cpu",
+    "gpu",
+    "probes",
+    "race",
+    "scale",
+    "slimming",
+    "startup",
+    "stream",
+    "views",
+]
 
 GIB = 2**30
 _CONTENDERS = {
@@ -131,6 +143,21 @@ def startup(session: Session) -> None:
     """`jaxcl --help`, and a first and a repeated short run."""
     found = session.measure("startup", "startup:times")
     session.show("Start-up", ["measure", "value"], list(found.items()))
+
+
+def commands(session: Session) -> None:
+    """Every command on --rows examples, from the command line and from Python."""
+    found = session.measure(
+        f"{session.options.rows} rows", "commands:seconds", session.options.rows
+    )
+    rows = [[name, *times] for name, times in found.items()]
+    session.show("Seconds", ["command", "command line", "Python"], rows)
+
+
+def audit(session: Session) -> None:
+    """RH between two encoders' --rows embeddings of width 512, in 1,000 classes."""
+    found = session.measure("audit", "commands:large_audit", session.options.rows, 512, 1000, False)
+    session.show("Seconds", list(found), [list(found.values())])
 
 
 def slimming(session: Session) -> None:

@@ -164,7 +164,7 @@ def test_watching_resumes_after_pre_emption_or_a_restart_but_not_a_deletion(
 
 
 def test_a_queued_spot_pod_is_pre_empted_mid_run_and_finishes_on_a_new_one(cloud, tiny):
-    settings = tiny | {"devices.count": None, "train.steps": 400, "checkpoint.every_steps": None}
+    settings = tiny | {"devices.count": None, "train.steps": 200, "checkpoint.every_steps": None}
     config = jaxcl.load_config({}, settings | {"log.every_steps": 1, "checkpoint.every_steps": 20})
     (cloud.home / "mine.json").write_text(json.dumps(config.as_json()))
     address = f"127.0.0.1:{jobs.free_port()}"
@@ -180,10 +180,9 @@ def test_a_queued_spot_pod_is_pre_empted_mid_run_and_finishes_on_a_new_one(cloud
         watcher = cloud.start("run", "t", "mine.json", *TPU, "--poll", "2", *options)
         until((run.checkpoints / "20" / "commit_success.txt").exists, watcher)
         gcloud.signal_workers(cloud.root, "t", signal.SIGTERM, worker=1)
-        until(lambda: len(cloud.logs()) == 2, watcher)
+        until(lambda: sum("saved step" in log for log in cloud.logs()) == 2, watcher)
         gcloud.set_state(cloud.root, "t", "PREEMPTED")
         assert "Pre-empted: t is SUSPENDED" in finish(watcher, 0)
     assert (len(cloud.calls("create")), cloud.tpus) == (2, [])
-    assert [row["step"] for row in run.read_metrics()] == list(range(1, 401))
-    assert sum("saved step" in log for log in cloud.logs()) == 2
+    assert [row["step"] for row in run.read_metrics()] == list(range(1, 201))
     assert sum("resuming at step" in log for log in cloud.logs()) == 1

@@ -21,7 +21,7 @@ def test_no_loss_depends_on_the_order_of_the_batch(name):
     for rng in GENERATORS:
         z1, z2 = rng.normal(size=(2, 12, 5)).astype("f") * 10 ** rng.uniform(-1, 1)
         labels, order = rng.integers(-1, 5, 12), rng.permutation(12)
-        expected = pytest.approx(loss(z1, z2, labels), rel=1e-3, abs=1e-4)
+        expected = pytest.approx(float(loss(z1, z2, labels)), rel=1e-3, abs=1e-4)
         assert loss(z1[order], z2[order], labels[order]) == expected
 
 
@@ -31,8 +31,10 @@ def test_losses_keep_their_own_symmetries():
     for rng in GENERATORS:
         z1, z2 = rng.normal(size=(2, 12, 5))
         turn, lengths = ortho_group.rvs(5, random_state=rng), rng.uniform(0.1, 9, (12, 1))
-        assert contrast(lengths * z2 @ turn, z1 @ turn) == pytest.approx(contrast(z1, z2), 1e-4)
-        assert twins(z2 * lengths[:5].T + 3, z1) == pytest.approx(twins(z1, z2), 1e-3)
+        assert contrast(lengths * z2 @ turn, z1 @ turn) == pytest.approx(
+            float(contrast(z1, z2)), 1e-4
+        )
+        assert twins(z2 * lengths[:5].T + 3, z1) == pytest.approx(float(twins(z1, z2)), 1e-3)
         assert 0 <= contrast(z1, z1) <= contrast(z1, z2)
 
 

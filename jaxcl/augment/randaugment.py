@@ -64,7 +64,12 @@ def _enhance(image: jax.Array, by: dict[str, jax.Array]) -> jax.Array:
     )
     smooth = image.at[:, 1:-1, 1:-1].set((around + 4 * image[:, 1:-1, 1:-1]) / 13)
     greys = grey(image)
-    copies = {"brightness": 0, "colour": greys, "contrast": greys.mean(), "sharpness": smooth}
+    copies = {
+        "brightness": 0 * greys,
+        "colour": greys,
+        "contrast": greys.mean(),
+        "sharpness": smooth,
+    }
     return jnp.clip(image + sum(0.9 * by[name] * (image - copies[name]) for name in copies), 0, 1)
 
 

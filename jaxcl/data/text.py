@@ -62,7 +62,7 @@ def tokenise(texts: list[str], settings: DataSettings) -> np.ndarray:
 
 
 def read(found: tables.Tables, settings: DataSettings) -> Source:
-    splits = {}
+    splits: dict[str, Split] = {}
     for name, file in found.files.items():
         whole, given = _read_one(file, settings)
         rows: Mapping[str, np.ndarray | slice] = {name or "train": slice(None)}

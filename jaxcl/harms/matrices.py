@@ -117,5 +117,6 @@ def as_figure(bounds: np.ndarray) -> dict[str, Any]:
 
 
 def _plain(array: np.ndarray) -> Any:
-    rounded: Any = np.round(array.astype(float), 6)
-    return np.where(np.isfinite(array), rounded, None).tolist()  # type: ignore[call-overload]
+    values = np.array(np.round(array.astype(float), 6), object)
+    values[~np.isfinite(array)] = None
+    return values.tolist()

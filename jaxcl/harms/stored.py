@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from etils import epath
@@ -68,7 +68,8 @@ def _read_arrays(source: Stored, lone: str) -> dict[str, np.ndarray]:
         if path.suffix.lower() not in (".npy", ".npz"):
             raise JaxclError(f"cannot read {source}: save arrays with numpy.save or numpy.savez")
         source = read_npz(path) if path.suffix.lower() == ".npz" else read_npy(path)
-    named = source.items() if hasattr(source, "items") else [(lone, source)]
+    has_columns = hasattr(source, "items") and getattr(source, "ndim", 2) == 2  # As a data frame.
+    named = cast(Mapping, source).items() if has_columns else [(lone, source)]
     arrays = {str(name): np.asarray(values) for name, values in named}
     return {name: _as_text(array) for name, array in arrays.items() if array.ndim}
 

@@ -15,7 +15,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import traverse_util
-from scipy.cluster.hierarchy import DisjointSet
 
 from jaxcl.models.layers import BatchNorm, Conv, Depthwise, Layers
 from jaxcl.runtime.errors import JaxclError
@@ -66,7 +65,7 @@ class Slimming:
             promises: Any = {"mode": "clip", "unique_indices": True, "indices_are_sorted": True}
             return jnp.take(array, channels[group], axis, **promises)
 
-        def cut(path: Path, array: jax.Array) -> jax.Array:
+        def cut(path: tuple[Any, ...], array: jax.Array) -> jax.Array:
             layer = self.layers[path[:-1]]
             array = take(array, layer.reads, -2) if path[-1] == "kernel" else array
             return take(array, layer.writes, -1)
@@ -86,6 +85,8 @@ def _slimming(host: nn.Module) -> Slimming:
 
 
 def _coupling(network: nn.Module) -> Coupling:
+    from scipy.cluster.hierarchy import DisjointSet  # Slow to load.
+
     outputs: dict[Path, jax.ShapeDtypeStruct] = {}
     mixing: set[Path] = set()
 
@@ -118,7 +119,7 @@ def _coupling(network: nn.Module) -> Coupling:
     links = [[*equation.invars, *equation.outvars] for equation in jaxpr.eqns]
     links += [list(ends[path]) for path in ends if path not in mixing]
     tensors = DisjointSet([*jaxpr.invars, *jaxpr.outvars])
-    for link in ([tensor for tensor in link if tensor.aval.ndim > 1] for link in links):  # type: ignore[attr-defined]
+    for link in ([tensor for tensor in link if tensor.aval.ndim > 1] for link in links):
         for tensor in link:
             tensors.add(tensor)
             tensors.merge(link[0], tensor)

@@ -1,7 +1,7 @@
 """From a checkpoint to files that need no jaxcl."""
 
 import json
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from etils import epath
 
 from jaxcl.data.decode import CENTRE_SHARE
 from jaxcl.data.text import PADDING
+from jaxcl.methods import Outputs
 from jaxcl.models import Layers, pretrained
 from jaxcl.models.counterparts import counterpart
 from jaxcl.pipeline.weights import (
@@ -47,7 +48,7 @@ def export(
 
     def embed(inputs: jax.Array) -> jax.Array:
         inputs = inputs if experiment.is_text else inputs.astype(jnp.float32) / 255
-        return network.apply(variables, inputs)["pre"]  # type: ignore[call-overload]
+        return cast(Outputs, network.apply(variables, inputs))["pre"]
 
     shape = (*jax.export.symbolic_shape("batch"), *learner.blank_inputs().shape[1:])
     inputs = jax.ShapeDtypeStruct(shape, "int32" if experiment.is_text else "uint8")

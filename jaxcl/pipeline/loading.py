@@ -57,15 +57,22 @@ class Encoder:
     def _frame(self, example: Example, row: int) -> np.ndarray:
         name = os.fspath(example) if isinstance(example, str | os.PathLike) else f"example {row}"
         try:
-            if isinstance(example, str | os.PathLike):
-                example = as_path(example).read_bytes()
-            elif isinstance(example, Image.Image):
-                example = decode.upright_pixels(example)
-            elif not isinstance(example, bytes):
-                example = arrays.as_pixels(np.asarray(example)[None], name)[0]
-            return decode.frame(example, (self.experiment.data.image_size,) * 2, "centre")
+            picture = _as_picture(example, name)
+            return decode.frame(picture, (self.experiment.data.image_size,) * 2, "centre")
         except (OSError, ValueError) as error:
             raise JaxclError(f"cannot read {name}: {error}") from error
+
+
+def _as_picture(example: Example, name: str) -> bytes | np.ndarray:
+    if isinstance(example, str | os.PathLike):
+        return as_path(example).read_bytes()
+    if isinstance(example, Image.Image):
+        return decode.upright_pixels(example)
+    return (
+        example
+        if isinstance(example, bytes)
+        else arrays.as_pixels(np.asarray(example)[None], name)[0]
+    )
 
 
 def load(workdir: PathLike, *, step: int | None = None) -> Encoder:

@@ -59,7 +59,7 @@ def _heat_map(ax: Axes, shown: Shown, unit: int, colours: Mapping[str, Any]) -> 
             color="white" if dark[row, column] else "black",
             fontweight="bold" if stands_out else None,
         )
-    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(value.shape[1]), list(map(short, shown["columns"])), **slant)
     ax.set_yticks(range(value.shape[0]), list(map(short, shown["rows"])))
     ax.spines[:].set_visible(False)

@@ -90,7 +90,7 @@ def on_leader(work: Callable[[], Result]) -> Result:
     """Runs `work` on the leader while the others wait. All get its JSON value, or its error."""
     if not are_several():
         return work()
-    return gather(work if is_leader() else lambda: None)[0]
+    return _exchange(work, speakers=range(1))[0]
 
 
 def together(work: Callable[[], Result]) -> Result:
@@ -110,20 +110,25 @@ def gather(work: Callable[[], Any]) -> list[Any]:
     """Gives each host's JSON value of `work`, or raises the first error among them."""
     if not are_several():
         return [work()]
-    report: dict[str, Any]
-    try:
-        report = {"value": work()}
-    except (JaxclError, OSError) as error:
-        report = {
-            "error": f"on host {jax.process_index()}: {error}",
-            "busy": isinstance(error, BusyError),
-        }
+    return _exchange(work, speakers=range(jax.process_count()))
+
+
+def _exchange(work: Callable[[], Any], speakers: range) -> list[Any]:
     store: Any = global_state.client
     number, me = next(_exchanges), jax.process_index()
-    store.key_value_set(f"jaxcl/{number}/{me}/", json.dumps(report))
-    keys = (f"jaxcl/{number}/{host}/" for host in range(jax.process_count()))
+    if me in speakers:
+        store.key_value_set(f"jaxcl/{number}/{me}", json.dumps(_report(work)))
+    keys = (f"jaxcl/{number}/{host}" for host in speakers)
     reports = [json.loads(store.blocking_key_value_get(key, _FOREVER_MS)) for key in keys]
     for found in reports:
         if "error" in found:
             raise (BusyError if found["busy"] else EveryHostError)(found["error"])
     return [found["value"] for found in reports]
+
+
+def _report(work: Callable[[], Any]) -> dict[str, Any]:
+    try:
+        return {"value": work()}
+    except (JaxclError, OSError) as error:
+        cause = f"on host {jax.process_index()}: {error}"
+        return {"error": cause, "busy": isinstance(error, BusyError)}

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxcl.methods import Batch, Weights
 from jaxcl.methods.learner import Learner, initial_weights
 from jaxcl.models import Layers
+from jaxcl.runtime.devices import AXIS
 
 
 @functools.cache
@@ -22,7 +23,7 @@ def count_cost(learner: Learner, batch_size: int) -> dict[str, int]:
     def gradients(weights: Weights) -> Any:
         views = [jnp.repeat(learner.blank_inputs(), batch_size, axis=0)] * method.num_views
         rows, keys = jnp.arange(batch_size), jax.random.split(jax.random.key(0), batch_size)
-        batch = Batch(views, rows, rows, keys, None)
+        batch = Batch(views, rows, rows, keys, AXIS)
         return jax.grad(lambda p: method.loss(network, weights._replace(params=p), batch)[0])(
             weights.params
         )
@@ -31,7 +32,7 @@ def count_cost(learner: Learner, batch_size: int) -> dict[str, int]:
     return {
         "encoder_parameters": _size(shipped["params"].get("encoder")),
         "trained_parameters": _size(weights.params),
-        "flops_per_step": _flops(jax.make_jaxpr(gradients)(weights).jaxpr),
+        "flops_per_step": _flops(jax.make_jaxpr(gradients, axis_env=[(AXIS, 1)])(weights).jaxpr),
     }
 
 
