@@ -180,5 +180,6 @@ def _check_keys(settings: Mapping[str, Any], method: type[Method]) -> None:
         section, _, name = key.rpartition(".")
         moved = [other for other in known if other.rpartition(".")[2] == name]
         near = [other for other in known if other.startswith((f"{section}.", f"{key}."))]
+        moved = [other for other in moved if other.count(".") <= max(key.count("."), 1)]
         advice = f"did you mean {moved[0]!r}?" if moved else suggestion(key, near or known)
         raise JaxclError(f"unknown config key {key!r}: {advice}")

@@ -1,5 +1,7 @@
 """Small data sets and settings that many tests share."""
 
+import json
+
 import numpy as np
 from PIL import Image
 
@@ -69,3 +71,9 @@ def blobs(count, classes=4, width=12, seed=0, noise=1.5):
 
 def snapshot(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def untimed_results(workdir):
+    results = json.loads((workdir / "results.json").read_text())
+    assert results["cost"].pop("training_seconds") > 0
+    return results

@@ -44,7 +44,8 @@ def _text_of(path: epath.Path) -> str:
     try:
         return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise JaxclError(f"{path} is not UTF-8 (byte {error.start}): save it as UTF-8") from None
+        kind = "UTF-8" if path.suffix.lower() == ".jsonl" else "CSV UTF-8"
+        raise JaxclError(f"{path} is not UTF-8 (byte {error.start}): save it as {kind}") from None
 
 
 def _read_parquet(path: epath.Path) -> dict[str, list[object]]:

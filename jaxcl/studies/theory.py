@@ -9,7 +9,7 @@ from jaxcl.runtime.files import PathLike, as_path, write_json
 from jaxcl.runtime.messages import say
 from jaxcl.theory import cases, limit_of_blocks, nonlinear, simulate_blocks
 
-_FIRST_BLOCKS = (4, 8, 16, 32, 64, 128, 256)
+_FIRST_BLOCKS = (4, 16, 32, 64, 256)
 
 
 def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:

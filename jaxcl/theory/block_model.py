@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from jaxcl.losses.batch import product, unit_length
 
 LINKS = ((0.95, 0.4, 0.0), (0.4, 0.95, 0.0), (0.0, 0.0, 0.95))
-_STEPS = 600
+_STEPS = 300
 
 
 def simulate_blocks(
@@ -51,9 +51,11 @@ def _minimise(
     positives = weights / jnp.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
 
     def loss(vectors: jax.Array) -> jax.Array:
-        logits = product(unit_length(vectors), unit_length(vectors).T) / temperature
-        repulsion = jax.nn.logsumexp(logits, axis=1, b=shares[None])
-        return jnp.sum(shares * (repulsion - jnp.sum(positives * logits, axis=1)))
+        unit = unit_length(vectors)
+        attraction = jnp.sum(unit * product(positives, unit), axis=1) / temperature
+        # Cosines are at most 1, so this cannot overflow.
+        repulsion = jnp.log(product(jnp.exp((product(unit, unit.T) - 1) / temperature), shares))
+        return jnp.sum(shares * (repulsion - attraction))
 
     optimizer = optax.adam(optax.cosine_decay_schedule(0.2, _STEPS), b2=0.99)
 

@@ -73,9 +73,7 @@ def test_the_stages_alone_equal_the_whole_run(tmp_path, tiny, finished, monkeypa
     assert main(["extract", "runs/mine", "--config.devices.count=1"]) == 0
     assert main(["probe", "runs/mine"]) == main(["report", "runs/mine"]) == 0
     assert re.search(r"pre \(before the head\) +16 +100.0", capsys.readouterr().out)
-    assert (tmp_path / "runs/mine/results.json").read_text() == (
-        finished / "results.json"
-    ).read_text()
+    assert samples.untimed_results(tmp_path / "runs/mine") == samples.untimed_results(finished)
 
 
 def test_repeating_a_finished_run_changes_nothing(copy_of_run, tiny):

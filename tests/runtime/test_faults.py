@@ -10,7 +10,7 @@ import jaxcl
 from jaxcl.pipeline import probing
 from jaxcl.runtime import checkpoints
 from jaxcl.runtime.run_folder import RunFolder
-from tests import jobs, victims
+from tests import jobs, samples, victims
 from tests.jobs import Job, flags
 
 pytestmark = pytest.mark.processes
@@ -27,8 +27,7 @@ def child(target, *arguments):
 
 
 def outcome(workdir):
-    results = json.loads((workdir / "results.json").read_text())
-    del results["cost"]["training_seconds"]
+    results = samples.untimed_results(workdir)
     rows = [(row["step"], row["loss"]) for row in RunFolder(workdir).read_metrics()]
     return (
         results,

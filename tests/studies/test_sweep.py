@@ -74,7 +74,8 @@ def test_finished_runs_are_skipped_and_a_broken_one_is_resumed(swept, tiny, tmp_
         shutil.rmtree(broken / name)
     (broken / "results.json").unlink()
     others = samples.snapshot(workdir / "runs/method.temperature=0.5")
-    assert jaxcl.sweep({}, workdir, tiny | SWEEP) == swept[1]
+    tables = jaxcl.sweep({}, workdir, tiny | SWEEP)["table"], swept[1]["table"]
+    assert all(a == b for a, b in zip(*tables, strict=True) if a["measure"] != "training minutes")
     assert samples.snapshot(workdir / "runs/method.temperature=0.5") == others
     with pytest.raises(JaxclError, match="different experiment"):
         jaxcl.sweep({}, workdir, tiny | SWEEP | {"train.steps": 8})

@@ -72,7 +72,7 @@ def test_the_command_finds_what_the_theory_says(tmp_path, capsys):
         (_, unwanted_before), (wanted_after, unwanted_after) = run["pre"][-1], run["post"][-1]
         assert unwanted_after < 1e-3 < nonlinear.START_BIAS**0.5 < unwanted_before
         assert wanted_after > 0.1  # SupCon normalises, so it has no need to grow it.
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 3
+    assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
 
 
 def test_another_report_is_not_overwritten(copy_of_run):
