@@ -35,4 +35,5 @@ def get_config() -> ConfigDict:
     config.train.update(batch_size=4096, epochs=100, warmup_epochs=10)
     config.log.every_steps = 100
     config.features.batch_size = 1024
+    config.probe.knn_queries = 50_000
     return config

@@ -17,4 +17,5 @@ def get_config() -> ConfigDict:
     config.optimizer.update(learning_rate=0.2, weight_decay=1.5e-6)
     config.train.update(batch_size=1024, epochs=200)
     config.features.batch_size = 1024
+    config.probe.knn_queries = 50_000
     return config

@@ -61,7 +61,7 @@ def _read_parquet(path: epath.Path) -> dict[str, list[object]]:
 
 def _read_json_lines(path: epath.Path) -> dict[str, list[object]]:
     records = []
-    for number, line in enumerate(_text_of(path).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(_text_of(path), newline=""), 1):
         try:
             records += [{**json.loads(line)}] if line.strip() else []
         except (ValueError, TypeError):
@@ -121,10 +121,13 @@ def _find_header(text: str, delimiter: str, keys: Collection[str]) -> tuple[int,
 
 
 def _rows(text: str, delimiter: str, path: epath.Path) -> Iterator[tuple[int, list[str]]]:
-    file = io.StringIO(text, newline="")
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+    lines, start = io.StringIO(text, newline="").readlines(), 0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            yield reader.line_num, [cell.strip() for cell in row]
+            if reader.line_num > start + 1:  # A stray quote must not swallow the rows after it.
+                list(csv.reader(lines[start : reader.line_num], reader.dialect, strict=True))
+            start = reader.line_num
+            yield start, [cell.strip() for cell in row]
     except csv.Error as error:
-        raise JaxclError(f"{path}, line {reader.line_num}: {error}") from error
+        raise JaxclError(f"{path}, line {start + 1}: {error}; check its quotes") from error

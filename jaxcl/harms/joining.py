@@ -104,12 +104,17 @@ def _order(sheet: Sheet, lead: Sheet) -> np.ndarray:
                 "give the same examples, or give both an `id` to join on"
             )
         return np.arange(len(sheet))
-    theirs, wanted = _plain_ids(sheet.ids), _plain_ids(lead.ids)
-    order = np.argsort(theirs)
-    if (repeated := theirs[order][1:] == theirs[order][:-1]).any():
-        raise JaxclError(f"{sheet.name} repeats the ids {listing(theirs[order][1:][repeated], 5)}")
-    rows = order[np.searchsorted(theirs[order], wanted).clip(max=len(order) - 1)]
-    if (absent := theirs[rows] != wanted).any():
+    # Spelling ids alike is slow, and seldom needed.
+    for spell in (_exact_ids, _plain_ids):
+        theirs, wanted = spell(sheet.ids), spell(lead.ids)
+        order = np.argsort(theirs)
+        ordered = theirs[order]
+        if (repeated := ordered[1:] == ordered[:-1]).any():
+            raise JaxclError(f"{sheet.name} repeats the ids {listing(ordered[1:][repeated], 5)}")
+        rows = order[np.searchsorted(ordered, wanted).clip(max=len(order) - 1)]
+        if not (absent := theirs[rows] != wanted).any():
+            break
+    else:
         raise JaxclError(
             f"{sheet.name} lacks {absent.sum():,} ids of {lead.name}: {listing(wanted[absent], 5)}"
         )
@@ -118,21 +123,24 @@ def _order(sheet: Sheet, lead: Sheet) -> np.ndarray:
     return rows
 
 
+def _exact_ids(ids: np.ndarray) -> np.ndarray:
+    return np.char.decode(ids.ravel()) if ids.dtype.kind == "S" else ids.ravel().astype(str)
+
+
 def _plain_ids(ids: np.ndarray) -> np.ndarray:
-    return np.char.replace(as_texts(ids.reshape(len(ids))), "\\", "/")
+    return np.char.replace(as_texts(ids.ravel()), "\\", "/")
 
 
 def _layers(
     sheet: Sheet, sheets: Sequence[Sheet], order: np.ndarray, settings: AuditSettings
 ) -> dict[str, Directions]:
-    found = dict(sheet.layers)
-    if all(len(other.layers) == 1 for other in sheets):  # Then the names need not agree.
-        found = dict(zip(sheets[0].layers, found.values(), strict=True))
+    """A lone matrix stands for the one layer that is audited, whatever its name."""
     shared = [name for name in own_layers(sheets[0]) if all(name in s.layers for s in sheets)]
-    names = settings.layers or shared or own_layers(sheets[0])
+    fullest = max(sheets, key=lambda other: len(other.layers))
+    names, found = settings.layers or shared or own_layers(fullest)[:1], sheet.layers
+    if len(found) == len(names) == 1 and names[0] in fullest.layers:
+        found = dict(zip(names, found.values(), strict=True))
     for name in names:
-        if name not in found and len(found) == len(names) == 1 and len(sheets) > 1:
-            found[name] = next(iter(found.values()))
         if name not in found:
             raise unknown(f"layer of {sheet.name}", name, found)
     return {name: Directions(found[name], order) for name in names}

@@ -29,8 +29,14 @@ def run(
     """
     folder = RunFolder(workdir)
     results = complete(load_config(config, overrides), folder, pretraining.dataset_loader())
-    hosts.on_leader(lambda: say(f"Report: {probing.write_report(folder.path)}"))
+    hosts.on_leader(lambda: _report(folder))
     return results
+
+
+def _report(folder: RunFolder) -> None:
+    if not (folder.report.exists() and folder.report.stat().mtime > folder.results.stat().mtime):
+        probing.write_report(folder.path)
+    say(f"Report: {folder.report}")
 
 
 def complete(

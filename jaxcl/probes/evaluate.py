@@ -9,6 +9,7 @@ from jaxcl.data.labels import find_column
 from jaxcl.data.splits import is_labelled
 from jaxcl.features import Features
 from jaxcl.features.embedder import BASELINES
+from jaxcl.features.store import spread_rows
 from jaxcl.probes import diagnostics, linear, scores
 from jaxcl.probes.knn import knn_ranking
 from jaxcl.probes.roles import Part, Roles, assign_roles
@@ -121,7 +122,12 @@ def _probe_layer(
         say(f"The linear probe of {layer} did not converge: raise probe.max_iterations")
 
     ranking = linear.ranking(fit, evaluation)
-    neighbours = knn_ranking([fit_rows, *also], evaluation, num_classes, settings)
+    queries, scored = evaluation, roles.evaluation
+    if len(evaluation) > settings.knn_queries:  # Or the time would grow with the data's square.
+        queries = load(
+            scored._replace(rows=scored.rows[spread_rows(len(evaluation), settings.knn_queries)])
+        )
+    neighbours = knn_ranking([fit_rows, *also], queries, num_classes, settings)
     return {
         "linear": {
             **scores.accuracies(ranking, evaluation.labels, num_classes),
@@ -130,5 +136,6 @@ def _probe_layer(
             "converged": fit.converged,
             "confusion": scores.confusion(ranking[:, 0], evaluation.labels),
         },
-        "knn": scores.accuracies(neighbours, evaluation.labels, num_classes),
+        "knn": scores.accuracies(neighbours, queries.labels, num_classes)
+        | {"examples": len(queries)},
     }

@@ -14,6 +14,7 @@ class ProbeSettings(Settings):
     )
     max_iterations: Count = 1000
     knn_neighbours: Count = 20
+    knn_queries: Count = 10_000
     knn_temperature: Positive = 0.1
     seed: Seed = 0
     device_gib: Positive | None = None

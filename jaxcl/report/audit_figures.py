@@ -56,6 +56,7 @@ def _heat_map(ax: Axes, shown: Shown, unit: int, colours: Mapping[str, Any]) -> 
             ha="center",
             va="center",
             fontsize=min(8, max(6, 96 / value.shape[1])),
+            in_layout=False,  # Measuring them all would double the time.
             color="white" if dark[row, column] else "black",
             fontweight="bold" if stands_out else None,
         )

@@ -77,10 +77,14 @@ def findings(results: Mapping[str, Any]) -> list[str]:
             warning if collapsed else "Collapse check: no layer has collapsed.",
             *costs,
         ]
-    evaluation = results["evaluation"]
+    evaluation, queries = (
+        results["evaluation"],
+        results["layers"][results["recommended"]]["knn"]["examples"],
+    )
+    sampled = f" kNN is scored on {queries:,} of them." * (queries < evaluation["examples"])
     return [
         f"Accuracy in % on {evaluation['examples']:,} examples of {evaluation['note']}, "
-        f"for the column {results['label']!r}.",
+        f"for the column {results['label']!r}.{sampled}",
         f"Recommended layer: {results['recommended']}, by linear accuracy on "
         f"{results['validation']['examples']:,} validation examples.",
         *[warning] * bool(collapsed),

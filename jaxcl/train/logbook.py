@@ -1,10 +1,13 @@
 """Where a run's numbers go: metrics.jsonl, TensorBoard and the progress bar."""
 
 import contextlib
+import importlib
 import json
+import sys
 import tempfile
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from jaxcl.runtime.files import copy_files, is_remote, write_bytes
 from jaxcl.runtime.messages import progress
@@ -35,10 +38,8 @@ class Logbook(contextlib.AbstractContextManager["Logbook"]):
         self._bar = self._open.enter_context(progress("Training", total, **options))
         self._board = None
         if settings.tensorboard:
-            from tensorboardX import SummaryWriter
-
             purge = start + 1 if start else None
-            self._board = SummaryWriter(str(self.local.tensorboard), purge_step=purge)
+            self._board = _board_class()(str(self.local.tensorboard), purge_step=purge)
 
     def write(self, step: int, values: Mapping[str, float]) -> None:
         self._file.write(_line({"step": step, **values}))
@@ -66,6 +67,17 @@ class Logbook(contextlib.AbstractContextManager["Logbook"]):
                 self._board = None
             if error_type is None:  # After an error, the folder may be another job's.
                 self.flush()
+
+
+def _board_class() -> Any:
+    """Keeps tensorboardX from loading PyTorch, where that is installed, which takes seconds."""
+    hidden: dict[str, Any] = {} if "torch" in sys.modules else {"torch": None}
+    sys.modules.update(hidden)
+    try:
+        return importlib.import_module("tensorboardX").SummaryWriter
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _line(row: Mapping[str, float]) -> str:

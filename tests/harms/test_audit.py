@@ -156,3 +156,11 @@ def test_many_classes_give_a_short_json_that_keeps_the_worst_pair():
     assert (shown["whole_shape"], np.shape(shown["value"])) == ([60, 60], (24, 24))
     assert shown["stands_out"][shown["rows"].index("57")][shown["columns"].index("41")]
     assert found["findings"] == 2
+
+
+def test_a_lone_matrix_is_compared_with_the_first_layer_of_a_set():
+    layers = {"post": encoder(2), "pre": encoder(0)}
+    found = jaxcl.audit(layers, balanced=encoder(1), labels=LABELS, allocation=False)
+    expected = harms.representation_harm(encoder(0), encoder(1), LABELS, 0)
+    assert list(found["layers"]) == ["pre"]
+    np.testing.assert_allclose(values(found, "rh", "pre")[0], expected, atol=1e-5)

@@ -11,6 +11,7 @@ import jaxcl
 from jaxcl import JaxclError
 from jaxcl.probes import ProbeSettings, diagnostics, knn, linear, scores
 from jaxcl.probes.rows import Block, Rows, Scaling
+from jaxcl.report.tables import findings
 from tests.samples import blobs, write_features
 
 X, Y = blobs(5000, classes=7)
@@ -164,3 +165,12 @@ def test_effective_rank_follows_rankme():
     assert found["effective_rank"] == pytest.approx(np.exp(-(shares * np.log(shares)).sum()), 1e-6)
     assert not found["collapsed"]
     assert diagnostics.collapse_check(np.outer(X[:, 0] - 5, X[0]))["collapsed"]
+
+
+def test_knn_on_a_sample_of_a_large_split_says_so(tmp_path):
+    splits = {name: blobs(400, seed=seed) for seed, name in enumerate(("train", "test"))}
+    write_features(tmp_path, {s: {"pre": x, "label": y} for s, (x, y) in splits.items()})
+    whole, sampled = (jaxcl.probe(tmp_path, {"probe.knn_queries": n}) for n in (400, 200))
+    scores = [results["layers"]["pre"]["knn"]["top1"] for results in (whole, sampled)]
+    assert scores[1] == pytest.approx(scores[0], abs=0.08)
+    assert "kNN is scored on 200" in findings(sampled)[0] and "kNN" not in findings(whole)[0]
