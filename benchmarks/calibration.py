@@ -3,7 +3,7 @@
     python -m benchmarks.calibration [--trials 200] [--sizes 10 100 1000 10000]
 
 Examples are points around their cell's centre. Each seed moves every centre, and every example,
-a little in its own way. A planted harm moves cell 0 half of the way to the next class.
+a little in its own way. A planted harm moves cell 0 onto the other class.
 """
 
 import argparse
@@ -22,13 +22,13 @@ from jaxcl.harms.settings import AuditSettings
 
 WAYS = ("study", "stored", "one encoder")
 WIDTH, SEEDS = 16, 3
-_SPREAD, _SEED_SHIFT, _SEED_NOISE = 0.3, 0.01, 0.1
+_SPREAD, _SEED_SHIFT, _SEED_NOISE = 0.7, 0.01, 0.2  # A probe errs on about one example in six.
 _CLASSES = np.eye(WIDTH)[:2] + np.eye(WIDTH)[2]
 _ATTRIBUTES = np.outer([0.5, -0.5], np.eye(WIDTH)[3])
 
 
 def simulate(way: str, size: int, seed: int, *, planted: bool, allocation: bool = True) -> Audit:
-    """Audits four cells, two classes by two groups. Cell 0 has `size` rows, and the rest more."""
+    """Audits four cells, two classes by two groups. Two have `size` rows, and the rest more."""
     rng = np.random.default_rng([seed, size])
     codes = np.repeat(np.arange(4), [size, size, 2 * size, max(size, 100)])
     cells = Cells.of([codes // 2, codes % 2], [["a", "b"], ["x", "y"]], 10, seed)
@@ -38,7 +38,7 @@ def simulate(way: str, size: int, seed: int, *, planted: bool, allocation: bool 
 
     def encoder(harmed: bool, shift: float = _SEED_SHIFT) -> dict[str, Directions]:
         own = centres + shift * rng.normal(size=centres.shape)
-        own[0] += harmed * (centres[2] - centres[0]) / 2
+        own[0] += harmed * (centres[2] - centres[0])
         noise = _SEED_NOISE * rng.normal(size=examples.shape)
         return {"pre": Directions(own[codes] + examples + noise)}
 

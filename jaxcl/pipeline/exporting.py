@@ -10,7 +10,7 @@ from etils import epath
 from jaxcl.data.decode import CENTRE_SHARE
 from jaxcl.data.text import PADDING
 from jaxcl.methods import Outputs
-from jaxcl.models import Layers, pretrained
+from jaxcl.models import Layers, Network, pretrained
 from jaxcl.models.counterparts import counterpart
 from jaxcl.pipeline.weights import (
     encoder_of,
@@ -45,6 +45,8 @@ def export(
     experiment = stored_experiment(folder, record)
     learner, weights = read_weights(folder, record, experiment)
     network, variables = learner.method.embed(learner.network(Layers(portable=True)), weights)
+    if isinstance(network, Network):  # The head's weights would be stored, though unused.
+        network = Network(network.settings.replace(head="none"), network.layers)
 
     def embed(inputs: jax.Array) -> jax.Array:
         inputs = inputs if experiment.is_text else inputs.astype(jnp.float32) / 255

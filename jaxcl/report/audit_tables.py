@@ -1,6 +1,6 @@
 """An audit in plain words, and as rows of text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxcl.report.tables import Table, as_text
@@ -61,7 +61,7 @@ def verdict(summary: Summary) -> list[str]:
     if summary["kind"] == "description":
         lead = [f"{count:,} differences between groups stand out {allowing}."] * bool(count)
         lead = lead or [f"No difference between groups stands out {allowing}."] * bool(tests)
-        shown = [*pairs[: min(count, _SENTENCES)], *summary["confusions"][:3]]
+        shown = [*_once_each(pairs[:count]), *_once_each(summary["confusions"])[:3]]
         cause = (
             "This describes one encoder. It does not prove a cause: the examples may differ too."
         )
@@ -75,7 +75,15 @@ def verdict(summary: Summary) -> list[str]:
         lead = [f"Harm stands out in {count:,} cases {allowing}. Against the balanced encoders:"]
     else:
         return [f"No harm stands out above the noise of seeds and examples, {allowing}."]
-    return [*lead, *(sentence(p, summary) for p in pairs[: min(count or _SENTENCES, _SENTENCES)])]
+    return [*lead, *(sentence(p, summary) for p in _once_each(pairs[: count or None]))]
+
+
+def _once_each(pairs: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Keeps the first few pairs, each in the layer where it is worst."""
+    worst: dict[tuple[str, ...], Mapping[str, Any]] = {}
+    for pair in pairs:
+        worst.setdefault((pair["row"], pair["column"], pair["measure"]), pair)
+    return list(worst.values())[:_SENTENCES]
 
 
 def method_notes(summary: Summary) -> list[str]:

@@ -127,6 +127,7 @@ def test_the_slim_network_of_a_trained_run_gives_its_features_in_timm(tiny, tmp_
     model = {"model.encoder": "resnet18", "model.width": 1, "train.steps": 2}
     jaxcl.pretrain({}, tmp_path, tiny | model | {"method.name": "sacl", "method.host_width": 1.25})
     path, _ = jaxcl.export(tmp_path, tmp_path / "slim.safetensors")
+    assert path.with_suffix(".jaxexport").stat().length < 1.005 * path.stat().length
     images = np.load(f"{tiny['data.source']}/test.npz")["image"]
     found = torch_features(docs_loader()(str(path)), images / np.float32(255))
     np.testing.assert_allclose(found, jaxcl.load(tmp_path)(images), atol=1e-4, rtol=1e-5)
