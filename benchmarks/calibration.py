@@ -14,11 +14,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxcl.harms.cells import Cells
-from jaxcl.harms.comparison import Comparison, Skew
+from jaxcl.harms.comparison import Comparison
 from jaxcl.harms.description import describe
 from jaxcl.harms.matrices import Audit
 from jaxcl.harms.representation import Directions
 from jaxcl.harms.settings import AuditSettings
+from jaxcl.harms.sides import Skew
 
 WAYS = ("study", "stored", "one encoder")
 WIDTH, SEEDS = 16, 3

@@ -12,5 +12,5 @@ def get_config() -> ConfigDict:
     config.description = "The small encoder at half width on CIFAR-10 for 500 steps; hosts are 2x."
     config.train.steps = 500
     config.sweep.grid["method.name"] = ("barlow_twins", "xd", "sacl", "sacl_xd", "sacl_log")
-    config.sweep.seeds = (0, 1, 2)
+    config.sweep.seeds = (0, 1)
     return config

@@ -74,10 +74,8 @@ class Store(BaseHTTPRequestHandler):
             return self.answer(204, b"")
         if self.query.get("alt") != "media":
             return self.answer(200, self.describe(name))
-        content, headers = (
-            (self.folder / name).read_bytes(),
-            {"x-goog-generation": self.generation(name)},
-        )
+        content = (self.folder / name).read_bytes()
+        headers = {"x-goog-generation": self.generation(name)}
         if not (span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))):
             return self.answer(200, content, headers)
         first, last = int(span[1]), min(int(span[2] or len(content)), len(content) - 1)

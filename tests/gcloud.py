@@ -43,10 +43,8 @@ def create(cloud, name, labels, state="READY"):
 
 def listed(cloud, queued):
     for path in sorted(cloud.glob("tpus/*/tpu.json")):
-        node, name = (
-            json.loads(path.read_text()),
-            f"projects/p/locations/z/nodes/{path.parent.name}",
-        )
+        node = json.loads(path.read_text())
+        name = f"projects/p/locations/z/nodes/{path.parent.name}"
         if node["state"] == "WAITING_FOR_RESOURCES":
             set_state(cloud, path.parent.name, "READY")
         state = {"READY": "ACTIVE", "PREEMPTED": "SUSPENDED"}.get(node["state"], node["state"])

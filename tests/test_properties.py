@@ -46,11 +46,9 @@ def test_views_stay_in_range_and_depend_only_on_their_own_image_and_key():
     for seed, rng in enumerate(GENERATORS):
         images = rng.integers(0, 256, (8, 5, 11, 3), np.uint8)
         images[0] = rng.choice([0, 255])
-        keys, aspects, order = (
-            row_keys(seed, 0, np.arange(8)),
-            30 ** rng.uniform(-1, 1, 8),
-            rng.permutation(8),
-        )
+        keys = row_keys(seed, 0, np.arange(8))
+        aspects = 30 ** rng.uniform(-1, 1, 8)
+        order = rng.permutation(8)
         found = np.asarray(view(images, keys, aspects))
         assert found.min() >= -1e-5 and found.max() <= 1 + 1e-5
         assert np.ptp(found[0]) < 1e-4

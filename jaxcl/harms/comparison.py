@@ -1,39 +1,23 @@
 """Audits encoders trained on skewed data against others trained on balanced data."""
 
-import dataclasses
 import functools
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxcl.harms.allocation import cross_predictions, replicated_confusion
 from jaxcl.harms.cells import Cells
 from jaxcl.harms.estimates import Estimate, difference
 from jaxcl.harms.matrices import Audit, Matrix, as_figure, draw_map, worst_pairs
-from jaxcl.harms.representation import Directions, replicated_distances
+from jaxcl.harms.recalls import Recalls
+from jaxcl.harms.representation import replicated_distances
 from jaxcl.harms.settings import AuditSettings
+from jaxcl.harms.sides import Encoder, Seeds, Skew
 from jaxcl.runtime.messages import progress
 
-Encoder = Mapping[str, Directions]  # By layer.
-Seeds = list[np.ndarray]  # A replicated array for each.
 _RATIOS = ("rh", "relative_rh")
 _CAUSES = ("allocation", "skewed_labels")
 _MOST_MAPS = 4
-
-
-@dataclasses.dataclass(frozen=True)
-class Skew:
-    """Encoders that were trained with the same groups rare, one a seed."""
-
-    name: str
-    encoders: Sequence[Encoder]
-    shares: np.ndarray | None = None  # Of each cell that they saw, if that is known.
-    remedies: Mapping[str, Sequence[Encoder]] = dataclasses.field(default_factory=dict)
-
-    def rare(self, cells: Cells) -> np.ndarray:
-        return np.arange(len(cells)) if self.shares is None else np.flatnonzero(self.shares < 1)
 
 
 class Comparison:
@@ -46,7 +30,7 @@ class Comparison:
     ) -> None:
         self._balanced, self._skews, self._cells, self._settings = balanced, skews, cells, settings
         self._layers = list(balanced[0])
-        self._confusions: dict[tuple[int, str, bool], np.ndarray] = {}
+        self._recalls = Recalls(balanced, cells, settings)
         self._seeds = min(len(balanced), *(len(skew.encoders) for skew in skews))
         tests_a_row = len(cells) - 1 + settings.allocation * len(cells.label_names)
         self._tests = len(self._layers) * tests_a_row * sum(len(s.rare(cells)) for s in skews)
@@ -71,43 +55,30 @@ class Comparison:
             "null": null,
         }
         if self._settings.allocation and all(skew.shares is not None for skew in self._skews):
-            summary |= {"recall_lost": self._by_layer(), "remedies": self._remedies()}
+            summary["recall_lost"] = self._recalls.lost(self._skews)
+            summary["remedies"] = self._recalls.remedies(self._skews)
             summary["mediation"] = {layer: self._mediation(matrices[layer]) for layer in matrices}
         return Audit(summary | {"maps": self._maps(summary["pairs"]) if maps else []}, matrices)
 
     def _distances(self, encoders: Sequence[Encoder], layer: str) -> Seeds:
         return [replicated_distances(encoder[layer], self._cells) for encoder in encoders]
 
-    def _confusion(
-        self, encoders: Sequence[Encoder], layer: str, shares: np.ndarray | None = None
-    ) -> Seeds:
-        keys = [(id(encoder), layer, shares is None) for encoder in encoders]
-        for seed, (key, encoder) in enumerate(zip(keys, encoders, strict=True)):
-            if key not in self._confusions:
-                # Each encoder draws its own probe data, so that the spread over seeds covers it.
-                rng = np.random.default_rng([self._settings.seed, seed, encoders is self._balanced])
-                predicted = cross_predictions(
-                    encoder[layer], self._cells, self._settings.penalty, rng, shares
-                )
-                self._confusions[key] = replicated_confusion(predicted, self._cells)
-        return [self._confusions[key] for key in keys]
-
     def _estimates(self, skew: Skew, layer: str, balanced: Seeds) -> dict[str, Estimate]:
         rare, sizes = skew.rare(self._cells), self._cells.sizes
-        skewed, smaller = (
-            self._distances(skew.encoders, layer),
-            np.minimum.outer(sizes[rare], sizes),
-        )
+        skewed = self._distances(skew.encoders, layer)
+        smaller = np.minimum.outer(sizes[rare], sizes)
         found = {
             name: difference(skewed, balanced, functools.partial(measure, rows=rare), smaller)
             for name, measure in zip(_RATIOS, (_log_distance, _log_relative), strict=True)
         }
         if not self._settings.allocation:
             return found
-        neither, encoder = (self._confusion(e, layer) for e in (self._balanced, skew.encoders))
+        neither, encoder = (
+            self._recalls.confusion(e, layer) for e in (self._balanced, skew.encoders)
+        )
         sides = {"allocation": (encoder, neither)}
         if skew.shares is not None:
-            both = self._confusion(skew.encoders, layer, skew.shares)
+            both = self._recalls.confusion(skew.encoders, layer, skew.shares)
             sides |= {"skewed_labels": (both, encoder), "total": (both, neither)}
         rows = sizes[rare, None]
         return found | {
@@ -128,10 +99,8 @@ class Comparison:
             excess = np.concatenate([part[measure].excess(self._tests) for part in parts])
             judged = self._seeds > 1 and measure in ("relative_rh", "allocation")
             if measure in _RATIOS:  # Harm is moving closer to another cell.
-                bounds, concern = (
-                    np.exp(np.minimum(bounds, 50)),
-                    np.where(own_cell, -np.inf, -excess),
-                )
+                bounds = np.exp(np.minimum(bounds, 50))
+                concern = np.where(own_cell, -np.inf, -excess)
                 matrices[measure] = Matrix(rows, cells.names, bounds, concern, judged)
             else:  # Harm is going to another class more often, or to its own less often.
                 bounds, concern = np.clip(bounds, -1, 1), np.where(own_label, -excess, excess)
@@ -154,7 +123,9 @@ class Comparison:
             "relative_rh": [_log_relative(x[:1], rare) for x in distances],
         }
         if self._settings.allocation:
-            values["allocation"] = [x[:1, rare] for x in self._confusion(self._balanced, layer)]
+            values["allocation"] = [
+                x[:1, rare] for x in self._recalls.confusion(self._balanced, layer)
+            ]
         widest = {name: float(np.ptp(seeds, axis=0).max()) for name, seeds in values.items()}
         return {
             name: (np.exp if name in _RATIOS else np.array)([-gap, gap]).tolist()
@@ -171,56 +142,6 @@ class Comparison:
             | {name: as_figure(matrices[name].bounds[:, row, column]) for name in _CAUSES}
             for row, column in zip(rows, totals.argmax(axis=1)[rows], strict=True)
         ]
-
-    def _recall_gain(
-        self, skew: Skew, first: Seeds, second: Seeds, *, everyone: bool = False
-    ) -> dict[str, Any]:
-        """Compares the mean recall of the rare cells, or of all."""
-        rows = np.arange(len(self._cells)) if everyone else skew.rare(self._cells)
-        own, size = self._cells.labels[rows], self._cells.sizes[rows].min()
-        found = difference(first, second, lambda x: x[:, rows, own].mean(axis=1), size)
-        return as_figure(np.clip(found.bounds(), -1, 1))
-
-    def _by_layer(self) -> list[dict[str, Any]]:
-        """Gives the recall that the rare cells lose in each layer, and in `pre` less in `post`."""
-
-        def recalls(encoders: Sequence[Encoder]) -> dict[str, Seeds]:
-            found = {layer: self._confusion(encoders, layer) for layer in self._layers}
-            if {"pre", "post"} <= found.keys():
-                found["pre less post"] = list(map(np.subtract, found["pre"], found["post"]))
-            return found
-
-        balanced = recalls(self._balanced)
-        return [
-            {"rare": skew.name, "layer": layer, **self._recall_gain(skew, balanced[layer], skewed)}
-            for skew in self._skews
-            for layer, skewed in recalls(skew.encoders).items()
-        ]
-
-    def _remedies(self) -> list[dict[str, Any]]:
-        rows = []
-        for skew, layer in itertools.product(self._skews, self._layers):
-            balanced, plain = (self._confusion(e, layer) for e in (self._balanced, skew.encoders))
-            harm = self._recall_gain(skew, balanced, plain)
-            for name, encoders in skew.remedies.items():
-                remedied = self._confusion(encoders, layer)
-                regained = self._recall_gain(skew, remedied, plain)
-                is_clear = min(self._seeds, len(encoders)) > 1 and harm["interval"][0] > 0
-                rows.append(
-                    {
-                        "rare": skew.name,
-                        "layer": layer,
-                        "remedy": name,
-                        "seeds": len(encoders),
-                        "recall_lost": self._recall_gain(skew, balanced, remedied),
-                        "recall_regained": regained,
-                        "share_of_harm_removed": regained["value"] / harm["value"]
-                        if is_clear
-                        else None,
-                        "accuracy_change": self._recall_gain(skew, remedied, plain, everyone=True),
-                    }
-                )
-        return rows
 
     def _maps(self, pairs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         rows = {name: (skew, cell) for skew, cell, name in self._rows()}

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxcl.data.groups import conditions
 from jaxcl.data.labels import as_texts, find_column, number_column
-from jaxcl.data.load import choose_label
+from jaxcl.data.load import USUAL_LABELS, choose_label
 from jaxcl.features.store import spread_rows
 from jaxcl.harms.cells import Cells
 from jaxcl.harms.representation import Directions, unusable_rows
@@ -52,15 +52,19 @@ def join(
     homes = {name: sheet for sheet in [*sheets[::-1], *tables] for name in sheet.columns}
     if not homes:
         raise JaxclError("the embeddings come with no labels: give them with --labels")
-    given = tables[0].columns if tables and not label else homes
-    label = choose_label(label or (None if tables else lead.label), given, "--label")
+    groups = [find_column("group", name, homes) for name in settings.groups]
+    usual = [name for table in tables for name in USUAL_LABELS if name in table.columns]
+    others = {name: home for name, home in homes.items() if name not in groups}
+    label = choose_label(label or next(iter(usual), lead.label), others, "--label")
+    if label not in homes:
+        raise JaxclError("there are groups but no classes: give them with --labels")
 
     def read(sheet: Sheet, name: str) -> tuple[np.ndarray, list[str]]:
         values = {"": sheet.columns[name][orders[id(sheet)]]}
         codes, names = number_column(name, values, sheet.class_names.get(name))
         return codes[""], names
 
-    wanted = [label, *(find_column("group", name, homes) for name in settings.groups)]
+    wanted = [label, *groups]
     numbered = {name: read(homes[name], name) for name in (homes if selectors else wanted)}
     known = {name: found for name, (_, found) in numbered.items()}
     wanted += [name for group in selectors for name in conditions(group, known, label)]
@@ -78,11 +82,11 @@ def join(
     cells = Cells.of(
         list(columns.values()), list(names.values()), settings.min_cell, settings.seed, usable
     )
-    lacking = int((np.stack(list(columns.values())) < 0).any(axis=0).sum())
-    notes = [f"Left out: {lacking:,} examples that lack a label or a group."] * bool(lacking)
-    notes += [f"Left out: {(~usable).sum():,} examples whose embedding is all zero."] * (
-        not usable.all()
-    )
+    left_out = {
+        "that lack a label or a group": (np.stack(list(columns.values())) < 0).any(axis=0).sum(),
+        "whose embedding is all zero": (~usable).sum(),
+    }
+    notes = [f"Left out: {count:,} examples {why}." for why, count in left_out.items() if count]
 
     involved = {id(s): s for s in [*sheets, *(homes[name] for name in columns)]}.values()
     if len(involved) > 1 and (blind := [sheet.name for sheet in involved if sheet.ids is None]):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -49,12 +49,13 @@ def read_embeddings(source: Stored, name: str, split: str | None) -> Sheet:
     return _sheet(name, take_layers(arrays, name), arrays)
 
 
-def read_labels(source: Stored, column: str, label: str | None = None) -> Sheet:
-    """Reads columns. A lone array is named `column`; a table must have `label`, or a usual one."""
+def read_labels(source: Stored, label: str | None, groups: Sequence[str] = ()) -> Sheet:
+    """Reads columns. A lone array is named `label`; a table must have that, or one of `groups`."""
+    column = label or "label"
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"the {column} array"
     if not name.lower().endswith(SUFFIXES):
         return _sheet(name, {}, _read_arrays(source, column))
-    keys = [column_name(label)] if label else USUAL_LABELS
+    keys = [column_name(name) for name in (*([label] if label else USUAL_LABELS), *groups)]
     return _sheet(
         name, {}, read_table(as_path(name), keys, "name the column of classes with --label")
     )

@@ -152,10 +152,8 @@ class MobileEncoder(nn.Module):
             return design.activation(layers.batch_norm(train, name=norm)(conv(x)))
 
         x = unit(x, layers.conv(scaled(design.stem), 3, 1 + large, name="conv-stem"), "bn1")
-        block, before = (
-            nn.remat(Block, static_argnums=2) if self.settings.remat else Block,
-            design.stem,
-        )
+        block = nn.remat(Block, static_argnums=2) if self.settings.remat else Block
+        before = design.stem
         for stage, specs in enumerate(design.stages):
             for place, spec in enumerate(specs):
                 # Decided at full width and resolution, so that all variants have its shortcuts.

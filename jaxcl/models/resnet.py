@@ -41,10 +41,8 @@ class ResNet(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         large = self.settings.has_large_stem(x.shape[1])
-        width, (size, stride) = (
-            self.settings.channels(self.first_width),
-            (7, 2) if large else (3, 1),
-        )
+        width = self.settings.channels(self.first_width)
+        size, stride = (7, 2) if large else (3, 1)
         x = self.layers.conv(width, size, stride, name="conv1")(x)
         x = nn.relu(self.layers.batch_norm(train, name="bn1")(x))
         if large:

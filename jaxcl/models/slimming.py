@@ -115,7 +115,7 @@ def _coupling(network: nn.Module) -> Coupling:
         return [*map(inputs.__getitem__, outputs), post]
 
     jaxpr = jax.make_jaxpr(cut_up)(list(outputs.values()), _TRACED_IMAGES).jaxpr
-    ends = dict(zip(outputs, zip(jaxpr.outvars, jaxpr.invars, strict=False), strict=False))
+    ends = {path: (jaxpr.outvars[n], jaxpr.invars[n]) for n, path in enumerate(outputs)}
     links = [[*equation.invars, *equation.outvars] for equation in jaxpr.eqns]
     links += [list(ends[path]) for path in ends if path not in mixing]
     tensors = DisjointSet([*jaxpr.invars, *jaxpr.outvars])

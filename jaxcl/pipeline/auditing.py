@@ -1,7 +1,6 @@
 """From stored embeddings to audit.json, matrices.npz and report.html."""
 
 import io
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,12 @@ from etils import epath
 
 from jaxcl.config import validate
 from jaxcl.data.sampling import SamplingSettings
-from jaxcl.harms.comparison import Comparison, Skew
+from jaxcl.harms.comparison import Comparison
 from jaxcl.harms.description import describe
 from jaxcl.harms.joining import Joined, join
 from jaxcl.harms.matrices import Audit
 from jaxcl.harms.settings import AuditSettings
+from jaxcl.harms.sides import Skew
 from jaxcl.harms.stored import Stored, read_embeddings, read_labels
 from jaxcl.runtime import formats
 from jaxcl.runtime.compilation import cache_compilations
@@ -57,7 +57,7 @@ def audit(
     if out is not None:
         _check_out(as_path(out))
     sheets = [read_embeddings(x, f"array {n}", split) for n, x in enumerate([*skewed, *twins], 1)]
-    tables = [] if labels is None else [read_labels(labels, label or "label", label)]
+    tables = [] if labels is None else [read_labels(labels, label, chosen.groups)]
     tables += [read_labels(file, column) for file, column in files.items()]
     joined = join(sheets, tables, label, chosen, chosen.rare)
 
@@ -106,8 +106,7 @@ def conclude(
 
 
 def _listed(sources: Any) -> list[Stored]:
-    is_many = isinstance(sources, list | tuple) and not isinstance(sources, str | os.PathLike)
-    return list(sources) if is_many else [sources]
+    return list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
 def _check_out(out: epath.Path) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,15 +11,16 @@ from etils import epath
 from jax.sharding import Mesh
 
 from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
-from jaxcl.data import Dataset, DataSettings, load_dataset, text
+from jaxcl.data import Dataset, DataSettings, load_dataset
+from jaxcl.pipeline.claims import claim, stored_claim
 from jaxcl.pipeline.task_configs import check_tasks
-from jaxcl.pipeline.weights import starting_encoder, with_text_model
-from jaxcl.runtime import checkpoints, devices, hosts
+from jaxcl.pipeline.text_models import with_text_model
+from jaxcl.pipeline.weights import starting_encoder
+from jaxcl.runtime import devices, hosts
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.digests import digest
-from jaxcl.runtime.dotted import flatten, nest
-from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import PathLike, write_bytes
+from jaxcl.runtime.errors import listing
+from jaxcl.runtime.files import PathLike
 from jaxcl.runtime.hosts import connect_hosts
 from jaxcl.runtime.lease import Lease
 from jaxcl.runtime.messages import say
@@ -32,11 +32,6 @@ from jaxcl.train.plan import Plan, check_batch, make_plan
 from jaxcl.train.rarity import rarity_digest
 
 _DATASETS_KEPT = 8
-_IDENTIFIED_BY_CONTENT = {
-    "data": "data (its examples, labels or splits differ from those of data.source)",
-    "weights": "model.weights",
-    "rarity": "sampling.rarity_from",
-}
 
 
 def pretrain(
@@ -59,7 +54,7 @@ def trained(
     hosts.check_equal("data or starting weights", digests)
     lease = Lease(folder.path, experiment.checkpoint.lease_seconds)
     with lease.held():
-        hosts.on_leader(lambda: _claim(plan.experiment, folder, digests))
+        hosts.on_leader(lambda: claim(plan.experiment, folder, digests))
         train(plan, folder, lease)
         yield plan
 
@@ -94,19 +89,6 @@ def _pace(experiment: Experiment) -> tuple[object, ...]:
     return *sections, train.steps_per_dispatch, data.placement, len(experiment.tasks)
 
 
-def _claim(experiment: Experiment, folder: RunFolder, digests: dict[str, Any]) -> None:
-    stored = stored_claim(experiment, folder)  # Again: another job may have come and gone.
-    for name, what in _IDENTIFIED_BY_CONTENT.items():
-        if stored and stored["digests"][name] != digests[name]:
-            raise JaxclError(f"{folder.path} holds a run with other {what}: choose another workdir")
-    folder.claim(experiment.as_json(), digests)
-    for leftover in (folder.views, folder.tokenizer):
-        if stored is None and leftover.exists():
-            leftover.unlink()
-    if experiment.is_text:  # Later stages then need neither the Hub nor the model's folder.
-        write_bytes(folder.tokenizer, text.tokenizer_file(experiment.data).read_bytes())
-
-
 def dataset_loader() -> Callable[[DataSettings], Dataset]:
     """Gives a function that remembers the data sets that it has just opened."""
     return functools.lru_cache(_DATASETS_KEPT)(open_dataset)
@@ -130,28 +112,3 @@ def open_dataset(settings: DataSettings) -> Dataset:
     if unseen := dataset.unseen_classes():
         say(f"These classes are scored but have no training example: {listing(unseen)}")
     return dataset
-
-
-def stored_claim(experiment: Experiment, folder: RunFolder) -> dict[str, Any] | None:
-    """Gives what `RunFolder.stored` does, and refuses a run with other settings."""
-    stored = folder.stored()
-    # A run that failed at its first steps, say for lack of memory, has nothing to lose.
-    if stored is None or not _has_progress(folder):
-        return None
-    now, settings = experiment.identity(), flatten(stored["config"])
-    for key, part in experiment.parts().items():  # A user's file may have moved since.
-        if os.path.basename(settings[key]) == now[key]:
-            settings[key] = part
-    before = load_config(nest(settings)).identity()
-    changed = [key for key in now | before if now.get(key) != before.get(key)]
-    if changed:
-        changes = listing((f"{k} was {before.get(k)!r}, not {now.get(k)!r}" for k in changed), 3)
-        raise JaxclError(
-            f"{folder.path} holds a different experiment ({changes}): choose another workdir"
-        )
-    return stored
-
-
-def _has_progress(folder: RunFolder) -> bool:
-    later = folder.features.exists() or folder.results.exists()
-    return bool(later or checkpoints.saved_steps(folder.checkpoints) or folder.read_metrics())

@@ -77,10 +77,8 @@ def findings(results: Mapping[str, Any]) -> list[str]:
             warning if collapsed else "Collapse check: no layer has collapsed.",
             *costs,
         ]
-    evaluation, queries = (
-        results["evaluation"],
-        results["layers"][results["recommended"]]["knn"]["examples"],
-    )
+    evaluation = results["evaluation"]
+    queries = results["layers"][results["recommended"]]["knn"]["examples"]
     sampled = f" kNN is scored on {queries:,} of them." * (queries < evaluation["examples"])
     return [
         f"Accuracy in % on {evaluation['examples']:,} examples of {evaluation['note']}, "

@@ -8,9 +8,10 @@ from etils import epath
 from jaxcl.config import load_config
 from jaxcl.data import Dataset
 from jaxcl.data.labels import find_column
-from jaxcl.harms.comparison import Comparison, Encoder, Skew
+from jaxcl.harms.comparison import Comparison
 from jaxcl.harms.joining import join
 from jaxcl.harms.settings import HarmsSettings
+from jaxcl.harms.sides import Encoder, Skew
 from jaxcl.harms.stored import read_embeddings
 from jaxcl.pipeline.auditing import cell_shares, conclude
 from jaxcl.runtime.errors import JaxclError, unknown

@@ -9,9 +9,10 @@ from etils import epath
 
 from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
 from jaxcl.data import Dataset, DataSettings
-from jaxcl.pipeline.pretraining import dataset_loader, stored_claim
+from jaxcl.pipeline.claims import stored_claim
+from jaxcl.pipeline.pretraining import dataset_loader
 from jaxcl.pipeline.probing import probing_settings, read_results
-from jaxcl.pipeline.weights import with_text_model
+from jaxcl.pipeline.text_models import with_text_model
 from jaxcl.pipeline.whole import complete
 from jaxcl.runtime import formats, hosts
 from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError

@@ -22,11 +22,9 @@ class Logbook(contextlib.AbstractContextManager["Logbook"]):
     """A bucket cannot append, so its logs grow on the local disk and are uploaded now and then."""
 
     def __init__(self, folder: RunFolder, settings: LogSettings, start: int, total: int) -> None:
-        self._open, self._folder, self._flushed_at = (
-            contextlib.ExitStack(),
-            folder,
-            time.monotonic(),
-        )
+        self._open = contextlib.ExitStack()
+        self._folder = folder
+        self._flushed_at = time.monotonic()
         self.local = folder
         if is_remote(folder.path):
             self.local = RunFolder(self._open.enter_context(tempfile.TemporaryDirectory()))

@@ -34,10 +34,8 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
         say(f"Pretraining is already at its last step, {total}")
         return
     feed = Feed(dataset.train, dataset.label, experiment.data, plan.mesh)
-    steps, place = (
-        plan.steps_from(start, feed.is_resident),
-        "on the device" if feed.is_resident else "streamed",
-    )
+    steps = plan.steps_from(start, feed.is_resident)
+    place = "on the device" if feed.is_resident else "streamed"
     say(
         f"Training {experiment.model.encoder} with {experiment.method.name} on "
         f"{len(plan.order.rows):,} examples, {place}, in {plan.precision}"

@@ -164,3 +164,19 @@ def test_a_lone_matrix_is_compared_with_the_first_layer_of_a_set():
     expected = harms.representation_harm(encoder(0), encoder(1), LABELS, 0)
     assert list(found["layers"]) == ["pre"]
     np.testing.assert_allclose(values(found, "rh", "pre")[0], expected, atol=1e-5)
+
+
+def test_groups_from_another_file_do_not_replace_the_embeddings_own_labels(tmp_path):
+    sites, own = np.arange(300) // 150, {"x": encoder(0), "id": IDS, "label": NAMES[LABELS]}
+    np.save(tmp_path / "site.npy", sites)
+    (tmp_path / "t.csv").write_text("\n".join(["id,site", *map("{},{}".format, IDS, sites)]))
+    for given in (
+        {"groups": str(tmp_path / "site.npy")},
+        {"groups": "site", "labels": tmp_path / "t.csv"},
+    ):
+        found = jaxcl.audit(own, allocation=False, **given)
+        assert (found["label"], found["groups"], found["cells"]["car / 1"]) == (
+            "label",
+            ["site"],
+            50,
+        )

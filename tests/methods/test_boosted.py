@@ -42,10 +42,8 @@ def test_each_operation_equals_pillows(name):
 
 
 def test_a_view_changes_with_the_probability_given():
-    view, keys = (
-        np.asarray(PHOTO)[:8, :8] / np.float32(255),
-        jax.random.split(jax.random.key(0), 600),
-    )
+    view = np.asarray(PHOTO)[:8, :8] / np.float32(255)
+    keys = jax.random.split(jax.random.key(0), 600)
     change = jax.jit(jax.vmap(random_operation, (None, 0, None, None)))
     for probability in (0.0, 0.5):
         changed = (

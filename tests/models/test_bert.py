@@ -7,7 +7,8 @@ from jaxcl.data.text import tokenise
 from jaxcl.methods.learner import initial_weights
 from jaxcl.models import Layers
 from jaxcl.models.bert import dropout
-from jaxcl.pipeline.weights import starting_encoder, with_text_model
+from jaxcl.pipeline.text_models import with_text_model
+from jaxcl.pipeline.weights import starting_encoder
 
 TEXTS = ["A short one.", "Émile reads Kant's notes — slowly, and then he reads them again " * 3]
 

@@ -143,10 +143,8 @@ def test_bad_features_are_refused_with_the_cause(tmp_path, test, message):
 
 def test_every_product_asks_for_full_precision():
     block, weights = Block(X[:2048], Y[:2048]), np.zeros((13, 7), "f")
-    sums, nearest = (
-        linear._Sums(0.0, weights.T, 0.0),
-        (np.zeros((2048, 5), "f"), np.zeros((2048, 5), "i")),
-    )
+    sums = linear._Sums(0.0, weights.T, 0.0)
+    nearest = (np.zeros((2048, 5), "f"), np.zeros((2048, 5), "i"))
     for function, arguments in [
         (linear._add_block, (weights, sums, block)),
         (linear._top_classes, (weights, X)),

@@ -51,10 +51,8 @@ def test_the_table_holds_means_and_t_intervals_over_seeds(swept):
         rows = {
             (r["method.temperature"], r["layer"], r["measure"]): r for r in csv.DictReader(file)
         }
-    row, interval = (
-        rows["0.5", "post", "uniformity"],
-        stats.ttest_1samp(values, 0).confidence_interval(),
-    )
+    row = rows["0.5", "post", "uniformity"]
+    interval = stats.ttest_1samp(values, 0).confidence_interval()
     np.testing.assert_allclose(
         [float(row[k]) for k in ("mean", "low", "high")], [np.mean(values), *interval]
     )
