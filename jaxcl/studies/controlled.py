@@ -63,7 +63,9 @@ def _family(
             yield Run({"rare": rare, "remedy": remedy.name}, load_config(experiment, changes))
 
 
-def audit_study(base: Experiment, root: epath.Path, runs: Sequence[Run]) -> dict[str, Any] | None:
+def audit_study(
+    base: Experiment, root: epath.Path, runs: Sequence[Run], planned: int
+) -> dict[str, Any] | None:
     """Audits the finished `runs`. Gives None until both sides have one."""
     plain = {run.variant["rare"]: run for run in runs if run.variant["remedy"] == NO_REMEDY}
     if plain.pop(BALANCED, None) is None or not plain:
@@ -86,6 +88,8 @@ def audit_study(base: Experiment, root: epath.Path, runs: Sequence[Run]) -> dict
         for name, run in plain.items()
     ]
     found = Comparison(sides[BALANCED][NO_REMEDY], skews, joined.cells, base.harms).audit()
+    if len(runs) < planned:
+        joined.notes.append(f"Only {len(runs)} of {planned} runs have finished: see sweep.json.")
     return conclude(found, joined, base.harms, {"description": base.description}, root)
 
 

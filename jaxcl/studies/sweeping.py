@@ -91,7 +91,7 @@ def _conclude(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, 
     write_json(root / SWEEP_SUMMARY, summary)
     write_bytes(root / "sweep.csv", as_csv(summary).encode("utf-8-sig"))
     finished = [r for r, s in zip(runs, summary["runs"], strict=True) if s["status"] == "finished"]
-    if base.harms.study and (found := audit_study(base, root, finished)):
+    if base.harms.study and (found := audit_study(base, root, finished, len(runs))):
         return summary | {"audit": found}
     say(f"\nReport: {write_sweep_page(root, summary)}")
     return summary

@@ -116,8 +116,9 @@ def _is_ready(cloud: Cloud, *, is_new: bool = False) -> bool:
 def _look_for_preemption(cloud: Cloud, poll: float) -> None:
     for _ in range(_POLLS_BEFORE_BLAME):
         time.sleep(poll)
-        while not _is_ready(cloud):
-            time.sleep(poll)
+        with contextlib.suppress(CommandFailed):
+            while not _is_ready(cloud):
+                time.sleep(poll)
 
 
 def _ask_workers(cloud: Cloud, poll: float) -> list[str]:
