@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+_SMALL = 10_000  # Rows. The theory reads no data, so once is enough.
 _TINY = {
     "data": {"source": "data", "image_size": 16},
     "model": {"width": 0.25, "head_width": 32, "head_output": 16},
@@ -38,9 +39,11 @@ def seconds(rows: int) -> dict[str, list[float]]:
     import jaxcl.cli
     import jaxcl.studies
 
+    commands = {n: c for n, c in _COMMANDS.items() if n != "theory" or rows <= _SMALL}
+
     def time_each(folder: str, execute: Callable[[list[str]], int]) -> list[float]:
         times = []
-        for command in _COMMANDS.values():
+        for command in commands.values():
             started = time.perf_counter()
             if execute(command.replace("{}", folder).split()):
                 raise RuntimeError(f"{command} failed")
@@ -53,7 +56,7 @@ def seconds(rows: int) -> dict[str, list[float]]:
         shell = time_each("shell", lambda arguments: subprocess.call([*program, *arguments]))
         with contextlib.redirect_stdout(io.StringIO()):
             python = time_each("python", jaxcl.cli.main)
-    return {name: list(pair) for name, *pair in zip(_COMMANDS, shell, python, strict=True)}
+    return {name: list(pair) for name, *pair in zip(commands, shell, python, strict=True)}
 
 
 def _write_data(rows: int) -> None:

@@ -16,6 +16,7 @@ from jaxcl.cli import main
 from jaxcl.methods.learner import initial_weights
 from jaxcl.models import Layers, pretrained
 from jaxcl.models.counterparts import counterpart
+from jaxcl.models.layers import NORM_MOMENTUM
 from jaxcl.pipeline.weights import encoder_of
 from tests.test_docs import snippets
 
@@ -100,25 +101,30 @@ def torch_features(model, images):
 def test_timm_has_as_many_parameters_and_gives_the_same_features(encoder, size, tmp_path):
     experiment = jaxcl.load_config({}, {"model.encoder": encoder, "data.image_size": size})
     learner, rng = experiment.learner(2, 1), np.random.default_rng(0)
-    images = rng.random((2, size, size, 3), np.float32)
-
-    gain = 1.7 if encoder == "efficientnet_b0" else 1  # Or the image would fade out on the way.
+    images = rng.random((4, size, size, 3), np.float32)
 
     def draw(path, leaf):
         if leaf.ndim == 1:
-            return rng.uniform(-0.2, 0.2, leaf.shape).astype("f") + (
-                path[-1].key in ("scale", "var")
-            )
-        return rng.standard_normal(leaf.shape, "f") * gain / (leaf.size / leaf.shape[-1]) ** 0.5
+            return rng.uniform(-0.2, 0.2, leaf.shape).astype("f") + 0.5 * (path[-1].key == "scale")
+        return rng.standard_normal(leaf.shape, "f") / (leaf.size / leaf.shape[-1]) ** 0.5
 
     variables = jax.tree.map_with_path(draw, jax.eval_shape(initial_weights, learner, 0).variables)
+    # With statistics that do not fit the weights, the image would fade out on the way.
+    network, zeros = (
+        learner.network(Layers()),
+        jax.tree.map(np.zeros_like, variables["batch_stats"]),
+    )
+    train = jax.jit(lambda v: network.apply(v, images, True, mutable="batch_stats")[1])
+    variables |= jax.tree.map(
+        lambda x: x / (1 - NORM_MOMENTUM), train(variables | {"batch_stats": zeros})
+    )
     about = {"jaxcl": json.dumps({"counterpart": counterpart(experiment.model, size)})}
     safetensors.numpy.save_file(pretrained.to_torch(encoder_of(variables)), tmp_path / "w", about)
     model = docs_loader()(tmp_path / "w")
     ours = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]["encoder"]))
     assert ours == sum(tensor.numel() for tensor in model.parameters())
-    found = jax.jit(learner.network(Layers()).apply)(variables, images)["pre"]
-    assert np.abs(found[0] - found[1]).max() > 1e-5
+    found = jax.jit(network.apply)(variables, images)["pre"]
+    assert np.abs(found[0] - found[1]).max() > 1e-2
     np.testing.assert_allclose(found, torch_features(model, images), atol=1e-4)
 
 
