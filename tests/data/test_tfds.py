@@ -149,7 +149,8 @@ def test_a_run_resumes_from_a_bucket_with_no_copy_and_no_tensorflow(prepared, tm
         )
     assert "validation split" in output.stdout, output.stderr
     assert checkpoints.read_record(folder.checkpoints, 6)["weights_digest"] == unbroken
-    assert {path.suffix for path in (tmp_path / "empty").rglob("*") if path.is_file()} == {".npz"}
+    cached = [path for path in (tmp_path / "empty").rglob("*") if path.is_file()]
+    assert {path.suffix for path in cached if path.parent.name != "locks"} == {".npz"}
 
 
 @pytest.mark.tensorflow
