@@ -9,7 +9,7 @@ import numpy as np
 from jaxcl.runtime.errors import JaxclError, unknown
 
 MISSING = -1
-_MISSING_TEXT = {"", "-1", "nan", "n/a", "#n/a"}
+_MISSING_TEXT = {"nan", "n/a", "#n/a"}
 # Files of these names in a feature folder hold something else.
 _RESERVED = re.compile(r"id|pre|post|head\d+|pixels|untrained|for_validation|previews")
 
@@ -32,6 +32,22 @@ def find_column(kind: str, name: str, columns: Collection[str]) -> str:
     raise unknown(kind, name, columns)
 
 
+def number_columns(
+    splits: Mapping[str, Mapping[str, np.ndarray]],
+    counts: Mapping[str, int],
+    names: Mapping[str, Sequence[str]],
+) -> tuple[dict[str, dict[str, np.ndarray]], dict[str, list[str]]]:
+    """Gives each split's columns as class indices, and each column's class names."""
+    numbered: dict[str, dict[str, np.ndarray]] = {split: {} for split in splits}
+    class_names = {}
+    for column in dict.fromkeys(column for columns in splits.values() for column in columns):
+        values = {split: columns[column] for split, columns in splits.items() if column in columns}
+        codes, class_names[column] = number_column(column, values, names.get(column))
+        for split, count in counts.items():
+            numbered[split][column] = codes.get(split, np.full(count, MISSING, np.int32))
+    return numbered, class_names
+
+
 def number_column(
     column: str, splits: Mapping[str, np.ndarray], names: Sequence[str] | None = None
 ) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -48,8 +64,11 @@ def number_column(
         return numbered, list(names)
     distinct = {split: np.unique(values, return_inverse=True) for split, values in flat.items()}
     texts = {split: [_as_text(value) for value in found[0]] for split, found in distinct.items()}
-    classes = sorted({text for found in texts.values() for text in found if text}, key=_natural)
-    index = {name: code for code, name in enumerate(classes)} | {"": MISSING}
+    values = {text for found in texts.values() for text in found} - {""}
+    if values != {"-1", "1"}:  # Those two are no and yes, as in CelebA's attributes.
+        values.discard("-1")
+    classes = sorted(values, key=_natural)
+    index = {"": MISSING, "-1": MISSING} | {name: code for code, name in enumerate(classes)}
     codes = {split: np.array([index[t] for t in found], np.int32) for split, found in texts.items()}
     return {split: codes[split][distinct[split][1]] for split in flat}, classes
 
@@ -73,7 +92,7 @@ def as_texts(values: np.ndarray) -> np.ndarray:
 
 
 def _as_text(value: object) -> str:
-    """Spells 3, 3.0 and "3" alike, and a missing value as nothing."""
+    """Spells 3, 3.0 and "3" alike, and "N/A" as nothing."""
     text = clean_text(value.decode() if isinstance(value, bytes) else str(value))
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
     return "" if text.lower() in _MISSING_TEXT else text

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxcl.data import archives, arrays, compose, digits, folders, layouts, tables, text, tfds
 from jaxcl.data.dataset import Dataset, Source, Split
-from jaxcl.data.labels import MISSING, clean_text, find_column, number_column
+from jaxcl.data.labels import MISSING, clean_text, find_column, number_columns
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.splits import evaluation_split, has_own_validation, hold_out, is_labelled
 from jaxcl.runtime.errors import JaxclError, listing, suggestion, unknown
@@ -93,18 +93,10 @@ def _read_source(settings: DataSettings) -> Source:
 
 
 def _number_columns(source: Source) -> tuple[dict[str, Split], dict[str, list[str]]]:
-    codes, class_names = {}, {}
-    for column in dict.fromkeys(c for split in source.splits.values() for c in split.columns):
-        values = {
-            name: split.columns.get(column, np.full(len(split), MISSING))
-            for name, split in source.splits.items()
-        }
-        codes[column], class_names[column] = number_column(column, values, source.names.get(column))
-    splits = {
-        name: split.replace(columns={column: codes[column][name] for column in codes})
-        for name, split in source.splits.items()
-    }
-    return splits, class_names
+    columns = {name: split.columns for name, split in source.splits.items()}
+    counts = {name: len(split) for name, split in source.splits.items()}
+    codes, class_names = number_columns(columns, counts, source.names)
+    return {name: s.replace(columns=codes[name]) for name, s in source.splits.items()}, class_names
 
 
 def choose_label(requested: str | None, columns: Mapping[str, object], setting: str) -> str:

@@ -113,7 +113,8 @@ def _embed(
         side = min(images.shape[1], _PIXEL_SIDE)
         small = jax.image.resize(images, (len(images), side, side, 3), "linear")
         outputs["pixels"] = small.reshape(len(images), -1)
-    outputs = {name: outputs[name] for name in layers or outputs}
+    if layers is not None:
+        outputs = {name: outputs[name] for name in layers}
     if mesh.is_multi_process:  # The leader must be able to fetch every row.
         return jax.lax.with_sharding_constraint(outputs, NamedSharding(mesh, PartitionSpec()))
     return outputs

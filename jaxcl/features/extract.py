@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,7 +19,7 @@ from jaxcl.features.settings import FeatureSettings
 from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta, spread_rows
 from jaxcl.runtime import formats, hosts
 from jaxcl.runtime.digests import digest
-from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.errors import JaxclError, listing
 from jaxcl.runtime.files import make_folder, read_json, write_json
 from jaxcl.runtime.lease import Lease
 from jaxcl.runtime.memory import if_memory_runs_out
@@ -66,7 +67,7 @@ def write_features(
         say(f"Features of step {meta['step']} are already in {folder}")
         return
     with Lease(folder, lease_seconds).held():
-        present = hosts.on_leader(lambda: _begin(folder, meta))
+        present = hosts.on_leader(lambda: _begin(folder, meta, widths))
         missing = {name: width for name, width in widths.items() if name not in present}
         for name, split in dataset.splits.items():
             examples = inputs.for_evaluation(split, data)
@@ -78,12 +79,17 @@ def write_features(
         train, layers = dataset.train, tuple(missing)
         pairs = embed_pairs(embedder, train, data, views, settings.batch_size, layers)
         hosts.on_leader(lambda: _finish(folder, pairs, meta | {"layers": present | widths}))
-    say(f"Wrote {', '.join(missing)} to {folder}")
+    say(f"Wrote {listing(present | widths)} to {folder}")
 
 
-def _begin(folder: epath.Path, meta: dict[str, Any]) -> dict[str, int]:
+def _begin(folder: epath.Path, meta: dict[str, Any], wanted: Iterable[str]) -> dict[str, int]:
     present = _layers_present(folder, meta)
-    write_json(folder / UNFINISHED, meta | {"layers": present})
+    if (folder / UNFINISHED).exists():  # That attempt may have torn layers that this one skips.
+        places = [*meta["splits"], f"train/{PAIRS}"]
+        for place, layer in itertools.product(places, read_json(folder / UNFINISHED)["writing"]):
+            (folder / place / f"{layer}.npy").unlink(missing_ok=True)
+    writing = [layer for layer in wanted if layer not in present]
+    write_json(folder / UNFINISHED, meta | {"layers": present, "writing": writing})
     return present
 
 
@@ -133,7 +139,7 @@ def _write_layers(
         for batch in batches:
             for name, file in files.items():
                 file.write(batch[name].tobytes())
-            bar.update(len(batch[name]))
+            bar.update(max(map(len, batch.values()), default=0))
 
 
 def _write_arrays(folder: epath.Path, arrays: Mapping[str, np.ndarray]) -> None:

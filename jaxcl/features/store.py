@@ -9,7 +9,7 @@ import numpy as np
 from etils import epath
 
 from jaxcl.data.folders import is_clutter, subfolders
-from jaxcl.data.labels import MISSING, number_column
+from jaxcl.data.labels import number_columns
 from jaxcl.data.splits import match_splits
 from jaxcl.features.embedder import layer_order
 from jaxcl.runtime import formats
@@ -86,14 +86,11 @@ def read_features(path: PathLike) -> Features:
     counts = {split: len(next(iter(found.values()))) for split, found in layers.items()}
     given = meta.get("class_names", {})
     given = given if isinstance(given, dict) else {"label": given}
-    columns, class_names = {}, {}
-    for column in sorted({name for found in arrays.values() for name in found}):
-        values = {s: arrays[s].get(column, np.full(counts[s], MISSING)) for s in arrays}
-        columns[column], class_names[column] = number_column(column, values, given.get(column))
+    columns, class_names = number_columns(arrays, counts, given)
     splits = {
         split: FeatureSplit(
             layers[split],
-            {column: codes[split] for column, codes in columns.items()},
+            columns[split],
             ids[split],
             for_validation[split],
             previews[split],

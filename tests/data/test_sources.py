@@ -79,6 +79,13 @@ def test_bad_arrays_are_refused_with_the_cause(tmp_path, arrays, message):
         from_arrays(tmp_path, train=arrays)
 
 
+def test_a_column_of_minus_one_and_one_has_two_classes(tmp_path):
+    train = {"image": IMAGES, "label": LABELS, "smiling": np.resize([-1, 1], 30)}
+    dataset = from_arrays(tmp_path, train=train, test={"image": IMAGES, "label": LABELS})
+    assert names(dataset, "train", "smiling") == ["-1", "1"] * 15
+    assert names(dataset, "test", "smiling") == [None] * 30
+
+
 def test_scoring_falls_from_test_to_validation_to_a_hold_out_and_minus_one_is_no_class(tmp_path):
     train = {"image": IMAGES, "label": np.where(np.arange(30) < 3, -1, LABELS)}
     blank = {"image": IMAGES, "label": np.full(30, -1)}

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -96,6 +97,19 @@ def test_an_interrupted_extraction_is_refused_and_then_completed(copy_of_run, mo
     ]
     with pytest.raises(JaxclError, match="comes from other features"):
         jaxcl.write_report(copy_of_run)
+
+
+def test_an_interrupted_extraction_can_be_repeated_with_fewer_layers(copy_of_run, monkeypatch):
+    def tear(*_):
+        raise KeyboardInterrupt
+        yield
+
+    before = samples.snapshot(copy_of_run / "features")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Embedder, "embed", tear)
+        jaxcl.extract(copy_of_run, overrides={"features.head_layers": True})
+    assert (copy_of_run / "features/train/head1.npy").exists()
+    assert samples.snapshot(Path(jaxcl.extract(copy_of_run))) == before
 
 
 def test_settings_that_extraction_would_ignore_are_refused(finished):
