@@ -14,10 +14,9 @@ from jaxcl.data.feed import Resident
 from jaxcl.methods import Weights
 from jaxcl.methods.sacl import SACLXD
 from jaxcl.models.slimming import Channels, Slimming
-from jaxcl.pipeline.pretraining import start_devices
+from jaxcl.pipeline.starting import start_devices
 from jaxcl.runtime import devices
-from jaxcl.runtime.precision import choose_precision
-from jaxcl.train import Recipe, build_step, initial_state
+from jaxcl.train import build_step, initial_state
 
 
 def masked(slimming: Slimming, params: Any, channels: Channels) -> Any:
@@ -45,20 +44,12 @@ def step_rate(method: str, batch_size: int, steps: int) -> dict[str, float]:
     """Times ResNet-20 at 4x-1x with the fork's head, after two steps of warm-up."""
     experiment = jaxcl.load_config("slim_cifar10", {"method.name": method, "method.host_width": 4})
     mesh = start_devices(experiment)
-    recipe = Recipe(
-        learner=experiment.learner(10, batch_size),
-        views=experiment.views,
-        optimizer=experiment.optimizer,
-        seed=0,
-        total_steps=1000,
-        warmup_steps=100,
-        steps_per_epoch=100,
-    )
+    recipe = experiment.recipe(experiment.learner(10, batch_size), 1000, 100, warmup_steps=100)
     images = np.random.default_rng(0).integers(0, 256, (batch_size, 32, 32, 3), np.uint8)
     rows = np.arange(batch_size, dtype=np.int32)
     data = Resident({"image": images, "aspect": np.ones(batch_size, "f"), "label": rows})
     state, data, recipe = devices.replicate((initial_state(recipe), data, recipe), mesh)
-    step = build_step(mesh, choose_precision("auto", devices.first_device(mesh)))
+    step = build_step(mesh, experiment.precision_on(mesh))
     indices = devices.shard(rows[None], mesh, axis=1)
     for count in (2, steps):
         start = time.perf_counter()

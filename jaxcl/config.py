@@ -11,7 +11,7 @@ import pydantic
 from ml_collections import ConfigDict
 
 from jaxcl.augment import ViewSettings
-from jaxcl.data.load import is_path
+from jaxcl.data.sources import is_path
 from jaxcl.methods import METHODS, Method
 from jaxcl.models import ENCODERS
 from jaxcl.runtime.dotted import flatten, nest

@@ -7,9 +7,9 @@ from scipy.stats import ortho_group
 
 from jaxcl import harms, losses
 from jaxcl.augment import ViewSettings, make_views, row_keys
-from jaxcl.data.groups import thin
 from jaxcl.data.order import Order
 from jaxcl.data.splits import hold_out
+from jaxcl.data.subsets import thin
 from tests.losses.test_losses import LOSSES
 
 GENERATORS = [np.random.default_rng(seed) for seed in range(25)]

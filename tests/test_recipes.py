@@ -5,7 +5,7 @@ import pytest
 import jaxcl
 from jaxcl.data.feed import Resident
 from jaxcl.runtime import devices
-from jaxcl.train import Recipe, build_step, initial_state
+from jaxcl.train import build_step, initial_state
 from tests import samples
 
 # Each config keeps its method, encoder, views and optimiser. Only sizes shrink.
@@ -28,15 +28,7 @@ def test_every_shipped_config_takes_a_step(name):
         examples = {"tokens": np.arange(32, dtype="i").reshape(8, 4)}
     elif experiment.data.compose == "digit_overlay":
         examples["overlay"] = images[:, :4, :4]
-    recipe = Recipe(
-        learner=experiment.learner(3, 8),
-        views=experiment.views,
-        optimizer=experiment.optimizer,
-        seed=0,
-        total_steps=2,
-        warmup_steps=0,
-        steps_per_epoch=1,
-    )
+    recipe = experiment.recipe(experiment.learner(3, 8), total_steps=2, steps_per_epoch=1)
     before = jax.device_get(initial_state(recipe))
     step = build_step(devices.make_mesh(devices.DeviceSettings(count=1)), "float32")
     data = Resident(examples | {"label": labels.astype("i")})

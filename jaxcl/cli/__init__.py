@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from jaxcl.cli.parser import parse
-from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError, Stopped
+from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError, Stopped, first_line
 
 _SIGNALLED = 128
 
@@ -47,7 +47,7 @@ def _execute(options: Namespace) -> None:
         # The others are waiting for this host, and an ordinary exit would wait for them.
         if not isinstance(error, JaxclError | OSError):
             traceback.print_exc()
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        cause = first_line(error) or type(error).__name__
         advice = "This host or another has stopped; the same command on all of them resumes"
         print(f"jaxcl: error: {cause}\n{advice}", file=sys.stderr, flush=True)
         os._exit(1)

@@ -4,12 +4,14 @@ from argparse import Namespace
 from pathlib import Path
 
 import jaxcl
-from jaxcl.report import audit_tables, study_tables, tables
+from jaxcl.report import audit_tables, run_tables, sweep_tables
+from jaxcl.report.tables import as_text
+from jaxcl.report.theory_tables import theory_tables
 from jaxcl.runtime.errors import EveryHostError
 
 
 def run(options: Namespace) -> None:
-    print(tables.summary(jaxcl.run(options.config, _workdir(options), options.overrides)))
+    print(run_tables.summary(jaxcl.run(options.config, _workdir(options), options.overrides)))
 
 
 def pretrain(options: Namespace) -> None:
@@ -27,7 +29,7 @@ def export(options: Namespace) -> None:
 
 
 def probe(options: Namespace) -> None:
-    print(tables.summary(jaxcl.probe(options.folder, options.overrides)))
+    print(run_tables.summary(jaxcl.probe(options.folder, options.overrides)))
 
 
 def report(options: Namespace) -> None:
@@ -36,7 +38,7 @@ def report(options: Namespace) -> None:
 
 def sweep(options: Namespace) -> None:
     summary = jaxcl.sweep(options.config, _workdir(options), options.overrides, part=options.part)
-    print(study_tables.sweep_summary(summary))
+    print(sweep_tables.sweep_summary(summary))
     if "audit" in summary:
         print(f"\n{audit_tables.audit_summary(summary['audit'])}")
     if failed := sum(run["status"] == "failed" for run in summary["runs"]):
@@ -51,7 +53,7 @@ def audit(options: Namespace) -> None:
 
 def theory(options: Namespace) -> None:
     results = jaxcl.check_theory(options.workdir, seed=options.seed)
-    print(*map(tables.as_text, study_tables.theory_tables(results)), sep="\n\n")
+    print(*map(as_text, theory_tables(results)), sep="\n\n")
 
 
 def configs(options: Namespace) -> None:

@@ -10,8 +10,8 @@ from jax.sharding import Mesh
 from jaxcl.data import inputs
 from jaxcl.data.dataset import Split
 from jaxcl.data.order import Order
-from jaxcl.data.pixels import prefetch
 from jaxcl.data.settings import DataSettings
+from jaxcl.data.workers import prefetch
 from jaxcl.runtime import devices
 
 _RESIDENT_SHARE = 0.25  # Of a device's memory.

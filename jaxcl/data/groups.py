@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from jaxcl.data.labels import clean_text, find_column
 from jaxcl.runtime.errors import unknown
 
@@ -20,21 +18,3 @@ def conditions(group: str, class_names: Mapping[str, Sequence[str]], label: str)
             raise unknown(f"value of {column}", value, class_names[column])
         found[column] = class_names[column].index(value)
     return found
-
-
-def ranks_within(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Numbers the rows of each group from 0, in a random order."""
-    shuffled = rng.permutation(len(groups))
-    order = shuffled[np.argsort(groups[shuffled], kind="stable")]
-    ranks = np.empty(len(groups), np.int64)
-    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return ranks
-
-
-def thin(shares: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Marks each row's share of the rows with the same share and label, and at least one."""
-    levels = np.unique(shares, return_inverse=True)[1]
-    _, strata, sizes = np.unique(
-        levels * (labels.max() + 2) + labels, return_inverse=True, return_counts=True
-    )
-    return ranks_within(strata, rng) < np.maximum(1, np.round(shares * sizes[strata]))

@@ -1,7 +1,6 @@
 """Remembers what a pass over the files found, so that a restart does not repeat the pass."""
 
 import contextlib
-import io
 import os
 from collections.abc import Mapping
 
@@ -12,7 +11,7 @@ from jaxcl.data.arrays import read_npz
 from jaxcl.data.settings import DataSettings
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.files import is_remote, write_bytes
+from jaxcl.runtime.files import is_remote, write_npz
 
 
 def signature(path: str) -> str:
@@ -37,7 +36,5 @@ class Index:
             return None
 
     def write(self, arrays: Mapping[str, np.ndarray]) -> None:
-        content = io.BytesIO()
-        np.savez(content, allow_pickle=False, **arrays)
         with contextlib.suppress(OSError):
-            write_bytes(self._path, content.getvalue())
+            write_npz(self._path, arrays)

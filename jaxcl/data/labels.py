@@ -1,4 +1,4 @@
-"""Numbers the values of a label or group column, once for all splits."""
+"""Finds label and group columns by name, and numbers their values once for all splits."""
 
 import re
 import unicodedata
@@ -6,9 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from jaxcl.runtime.errors import JaxclError, unknown
+from jaxcl.runtime.errors import JaxclError, listing, unknown
 
 MISSING = -1
+USUAL_LABELS = ("label", "labels", "class", "class_name", "category", "target", "y")
+
 _MISSING_TEXT = {"nan", "n/a", "#n/a"}
 # Files of these names in a feature folder hold something else.
 _RESERVED = re.compile(r"id|pre|post|head\d+|pixels|untrained|for_validation|previews")
@@ -30,6 +32,15 @@ def find_column(kind: str, name: str, columns: Collection[str]) -> str:
         if spelling in columns:
             return spelling
     raise unknown(kind, name, columns)
+
+
+def choose_label(requested: str | None, columns: Mapping[str, object], setting: str) -> str:
+    if requested is not None:
+        return find_column(setting, requested, columns)
+    usual = [name for name in USUAL_LABELS if name in columns]
+    if not usual and len(columns) > 1:
+        raise JaxclError(f"which column is the label? Set {setting} to one of {listing(columns)}")
+    return next(iter(usual or columns), "label")
 
 
 def number_columns(

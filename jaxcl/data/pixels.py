@@ -1,8 +1,7 @@
 """A split's images as uint8 batches of one shape."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from jaxcl.runtime.errors import JaxclError
 
 _STORED_SCALE = 10 / 7  # 320 pixels for views of 224: small crops need detail to spare.
 _ROWS_A_TASK = 8
-_BATCHES_AHEAD = 2
-Item = TypeVar("Item")
 
 
 class Pixels:
@@ -80,14 +77,3 @@ class Pixels:
             raise JaxclError(f"cannot read {self.split.ids[row]} any more: {error}") from error
         if self._cache:
             self._cache.write(row, image)
-
-
-def prefetch(make: Callable[[int], Item], numbers: Sequence[int]) -> Iterator[Item]:
-    """Yields `make(number)` in order, working a few ahead in the background.
-
-    Grain only maps and prefetches here: its own shuffling would change with the host count.
-    """
-    import grain
-
-    options = grain.ReadOptions(num_threads=_BATCHES_AHEAD, prefetch_buffer_size=_BATCHES_AHEAD)
-    yield from grain.MapDataset.source(numbers).map(make).to_iter_dataset(options)

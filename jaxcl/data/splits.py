@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from jaxcl.data.subsets import ranks_within
 from jaxcl.runtime.errors import JaxclError, unknown
 
 _SPELLINGS = {
@@ -62,13 +63,11 @@ def hold_out(labels: np.ndarray, digests: np.ndarray, share: float, seed: int) -
     _, first_rows, group_of_row = np.unique(digests, return_index=True, return_inverse=True)
     group_labels = np.full(len(first_rows), -1)
     np.maximum.at(group_labels, group_of_row, labels)
-    shuffled = np.argsort(first_rows)[np.random.default_rng(seed).permutation(len(first_rows))]
-    by_class = shuffled[np.argsort(group_labels[shuffled], kind="stable")]
-    classes, starts, counts = np.unique(
-        group_labels[by_class], return_index=True, return_counts=True
+    order = np.argsort(first_rows)  # So that the choice does not depend on the digests' values.
+    classes, strata, counts = np.unique(
+        group_labels[order], return_inverse=True, return_counts=True
     )
     quotas = np.where(classes >= 0, np.clip(np.round(share * counts), 1, counts - 1), 0)
-    rank_in_class = np.arange(len(by_class)) - np.repeat(starts, counts)
-    marked = np.zeros(len(by_class), bool)
-    marked[by_class] = rank_in_class < np.repeat(quotas, counts)
+    marked = np.empty(len(order), bool)
+    marked[order] = ranks_within(strata, np.random.default_rng(seed)) < quotas[strata]
     return marked[group_of_row]

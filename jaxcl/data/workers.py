@@ -2,12 +2,17 @@
 
 import functools
 import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from jaxcl.data.settings import DataSettings
 from jaxcl.runtime.files import is_remote
 
 _REMOTE_WORKERS = 64  # Each mostly waits for the network.
+_BATCHES_AHEAD = 2
+
+Item = TypeVar("Item")
 
 
 def worker_pool(settings: DataSettings) -> ThreadPoolExecutor:
@@ -19,3 +24,14 @@ def worker_pool(settings: DataSettings) -> ThreadPoolExecutor:
 @functools.cache
 def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="jaxcl-data")
+
+
+def prefetch(make: Callable[[int], Item], numbers: Sequence[int]) -> Iterator[Item]:
+    """Yields `make(number)` in order, working a few ahead in the background.
+
+    Grain only maps and prefetches here: its own shuffling would change with the host count.
+    """
+    import grain
+
+    options = grain.ReadOptions(num_threads=_BATCHES_AHEAD, prefetch_buffer_size=_BATCHES_AHEAD)
+    yield from grain.MapDataset.source(numbers).map(make).to_iter_dataset(options)

@@ -12,14 +12,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcl.augment import blend
 from jaxcl.data.inputs import Inputs
-from jaxcl.data.pixels import prefetch
+from jaxcl.data.workers import prefetch
+from jaxcl.features.layers import layer_order
 from jaxcl.methods import Outputs, Weights
 from jaxcl.methods.learner import Learner
 from jaxcl.models import Layers
 from jaxcl.runtime import devices
 from jaxcl.runtime.precision import Precision
 
-BASELINES = ("untrained", "pixels")
 _PIXEL_SIDE = 32
 
 
@@ -79,11 +79,6 @@ class Embedder:
 def joined(batches: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
     found = list(batches)
     return {name: np.concatenate([batch[name] for batch in found]) for name in found[0]}
-
-
-def layer_order(name: str) -> tuple[int, int, str]:
-    """Sorts layers from the encoder outward, with the baselines last."""
-    return {"pre": 0, "post": 2, "untrained": 3, "pixels": 4}.get(name, 1), len(name), name
 
 
 @functools.partial(jax.jit, static_argnames=("mesh", "precision", "layers"))

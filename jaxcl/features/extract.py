@@ -13,10 +13,11 @@ from jaxcl.augment import ViewPair
 from jaxcl.data import Dataset, DataSettings, Split, inputs
 from jaxcl.data.folders import is_clutter
 from jaxcl.data.pixels import Pixels
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features.embedder import Embedder
 from jaxcl.features.pairs import embed_pairs
 from jaxcl.features.settings import FeatureSettings
-from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta, spread_rows
+from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta
 from jaxcl.runtime import formats, hosts
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError, listing

@@ -11,7 +11,7 @@ from etils import epath
 from jaxcl.data.folders import is_clutter, subfolders
 from jaxcl.data.labels import number_columns
 from jaxcl.data.splits import match_splits
-from jaxcl.features.embedder import layer_order
+from jaxcl.features.layers import layer_order
 from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError, listing
 from jaxcl.runtime.files import PathLike, as_path, is_remote
@@ -47,16 +47,6 @@ class Features:
     @property
     def layers(self) -> list[str]:
         return sorted(self.splits["train"].layers, key=layer_order)
-
-
-def spread_rows(count: int, most: int) -> np.ndarray:
-    """Picks one row from each of up to `most` equal stretches of `count` rows.
-
-    Its place in the stretch varies, or classes that take turns could be missed altogether.
-    """
-    most = min(count, most)
-    edges = np.arange(most + 1) * count // max(most, 1)
-    return edges[:-1] + np.diff(edges) * (np.arange(most) * 618_034 % 10**6) // 10**6
 
 
 def read_meta(folder: epath.Path) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxcl.data.groups import thin
+from jaxcl.data.subsets import thin
 from jaxcl.harms.cells import Cells
 from jaxcl.harms.estimates import REPLICATES, blocks_of, replicated_means
 from jaxcl.harms.representation import Directions

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxcl.data.groups import ranks_within
+from jaxcl.data.subsets import ranks_within
 from jaxcl.runtime.errors import JaxclError
 
 _MOST_CELLS = 2000  # Each encoder and layer holds 164 bytes for each pair of them.

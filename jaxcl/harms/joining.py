@@ -1,4 +1,4 @@
-"""Lines up the rows of several encoders with one set of labels, and checks that they belong."""
+"""Lines up the rows of several encoders with one set of labels."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,18 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxcl.data.groups import conditions
-from jaxcl.data.labels import as_texts, find_column, number_column
-from jaxcl.data.load import USUAL_LABELS, choose_label
-from jaxcl.features.store import spread_rows
+from jaxcl.data.labels import USUAL_LABELS, as_texts, choose_label, find_column, number_column
+from jaxcl.features.layers import own_layers
 from jaxcl.harms.cells import Cells
-from jaxcl.harms.representation import Directions, unusable_rows
+from jaxcl.harms.checks import check_agreement, check_distinct, check_predictive, usable_rows
+from jaxcl.harms.representation import Directions
 from jaxcl.harms.settings import AuditSettings
-from jaxcl.harms.stored import Sheet, own_layers
-from jaxcl.runtime.digests import digest
+from jaxcl.harms.stored import Sheet
 from jaxcl.runtime.errors import JaxclError, listing, unknown
-
-_CHECKED_ROWS = 20_000
-_CLEARLY_ABOVE_CHANCE = 3  # Standard deviations.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +69,12 @@ def join(
     names = {name: found for name, (_, found) in numbered.items()}
     if not any(homes[label] is table for table in tables):
         for sheet in (sheet for sheet in sheets if label in sheet.columns):
-            _check_agreement(read(sheet, label), numbered[label], sheet, homes[label])
+            check_agreement(read(sheet, label), numbered[label], sheet, homes[label])
 
     encoders = [_layers(sheet, sheets, orders[id(sheet)], settings) for sheet in sheets]
     if not trusted:
-        _check_distinct(encoders, sheets)
-    usable = _usable(encoders, sheets)
+        check_distinct(encoders, sheets)
+    usable = usable_rows(encoders, sheets)
     cells = Cells.of(
         list(columns.values()), list(names.values()), settings.min_cell, settings.seed, usable
     )
@@ -91,7 +87,7 @@ def join(
     involved = {id(s): s for s in [*sheets, *(homes[name] for name in columns)]}.values()
     if len(involved) > 1 and (blind := [sheet.name for sheet in involved if sheet.ids is None]):
         for sheet, encoder in zip(sheets, encoders, strict=True):
-            _check_predictive(next(iter(encoder.values())), cells, sheet.name)
+            check_predictive(next(iter(encoder.values())), cells, sheet.name)
         notes.append(
             f"The order of the rows was assumed: there are no ids in {listing(blind, 3)}. "
             "The lengths agree, and the embeddings predict the labels above chance."
@@ -139,66 +135,14 @@ def _layers(
     sheet: Sheet, sheets: Sequence[Sheet], order: np.ndarray, settings: AuditSettings
 ) -> dict[str, Directions]:
     """A lone matrix stands for the one layer that is audited, whatever its name."""
-    shared = [name for name in own_layers(sheets[0]) if all(name in s.layers for s in sheets)]
+    shared = [
+        name for name in own_layers(sheets[0].layers) if all(name in s.layers for s in sheets)
+    ]
     fullest = max(sheets, key=lambda other: len(other.layers))
-    names, found = settings.layers or shared or own_layers(fullest)[:1], sheet.layers
+    names, found = settings.layers or shared or own_layers(fullest.layers)[:1], sheet.layers
     if len(found) == len(names) == 1 and names[0] in fullest.layers:
         found = dict(zip(names, found.values(), strict=True))
     for name in names:
         if name not in found:
             raise unknown(f"layer of {sheet.name}", name, found)
     return {name: Directions(found[name], order) for name in names}
-
-
-def _usable(encoders: Sequence[dict[str, Directions]], sheets: Sequence[Sheet]) -> np.ndarray:
-    usable = np.ones(len(sheets[0]), bool)
-    for encoder, sheet in zip(encoders, sheets, strict=True):
-        for layer, embeddings in encoder.items():
-            broken, zero = unusable_rows(embeddings.features).values()
-            if len(broken):
-                raise JaxclError(
-                    f"{layer} of {sheet.name} is NaN or infinite in row {listing(broken, 5)}"
-                )
-            usable &= ~np.isin(np.asarray(embeddings.order), zero)
-    return usable
-
-
-def _check_agreement(
-    first: tuple[np.ndarray, list[str]], second: tuple[np.ndarray, list[str]], *sheets: Sheet
-) -> None:
-    one, other = (np.array([*names, ""])[codes] for codes, names in (first, second))
-    # One source may number the classes that another names.
-    pairs = len(np.unique(np.char.add(np.char.add(one, "\n"), other)))
-    if pairs > min(len(np.unique(one)), len(np.unique(other))):
-        raise JaxclError(
-            f"{sheets[0].name} and {sheets[1].name} give other labels to the same rows: "
-            "they must embed the same examples"
-        )
-
-
-def _check_distinct(encoders: Sequence[dict[str, Directions]], sheets: Sequence[Sheet]) -> None:
-    """One encoder given twice would look like two seeds that agree exactly."""
-    rows, seen = spread_rows(len(sheets[0]), 1000), dict[str, str]()
-    for encoder, sheet in zip(encoders, sheets, strict=True):
-        content = digest(*(np.nan_to_num(layer[rows]) for layer in encoder.values()))
-        if content in seen:
-            raise JaxclError(f"{seen[content]} and {sheet.name} hold the same embeddings")
-        seen[content] = sheet.name
-
-
-def _check_predictive(embeddings: Directions, cells: Cells, name: str) -> None:
-    """Sends each half of the examples to the nearest class mean of the other half."""
-    cells = cells.cut_to(max(10, _CHECKED_ROWS // len(cells)))
-    labels, points = cells.labels[cells.codes], embeddings[cells.rows]
-    predicted, count = np.empty_like(labels), len(cells.label_names)
-    for half in (cells.ranks % 2 == 0, cells.ranks % 2 == 1):
-        means = embeddings.sums(cells.rows[half], labels[half], count)
-        means /= np.bincount(labels[half])[:, None]
-        predicted[~half] = (points[~half] @ means.T - np.sum(means**2, axis=1) / 2).argmax(axis=1)
-    chance = np.bincount(labels) @ np.bincount(predicted, minlength=count) / len(labels) ** 2
-    accuracy, noise = np.mean(predicted == labels), np.sqrt(chance * (1 - chance) / len(labels))
-    if accuracy <= chance + _CLEARLY_ABOVE_CHANCE * noise:
-        raise JaxclError(
-            f"{name} predicts the labels no better than chance ({accuracy:.0%} against "
-            f"{chance:.0%}), so its rows may be in another order: give ids to join on"
-        )

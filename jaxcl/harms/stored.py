@@ -9,12 +9,11 @@ import numpy as np
 from etils import epath
 
 from jaxcl.data.arrays import read_npz
-from jaxcl.data.labels import column_name
-from jaxcl.data.load import USUAL_LABELS
+from jaxcl.data.labels import USUAL_LABELS, column_name
 from jaxcl.data.splits import evaluation_split
 from jaxcl.data.table_file import read_table
 from jaxcl.data.tables import PATH_COLUMNS, SUFFIXES
-from jaxcl.features.embedder import BASELINES, layer_order
+from jaxcl.features.layers import layer_order
 from jaxcl.features.store import read_features, read_npy, take_layers
 from jaxcl.runtime.errors import JaxclError, listing, unknown
 from jaxcl.runtime.files import PathLike, as_path
@@ -115,7 +114,3 @@ def _read_folder(folder: RunFolder, split: str | None) -> Sheet:
     return Sheet(
         f"{path} ({split})", layers, columns, found.ids, features.class_names, features.label
     )
-
-
-def own_layers(sheet: Sheet) -> list[str]:
-    return [name for name in sheet.layers if name not in BASELINES] or list(sheet.layers)

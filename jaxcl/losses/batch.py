@@ -15,6 +15,13 @@ def check_pair(z1: jax.Array, z2: jax.Array) -> None:
     chex.assert_equal_shape([z1, z2])
 
 
+def check_several(z: jax.Array, axis_name: str | None) -> int:
+    """Gives the size of the global batch, for a loss that compares its examples."""
+    if (count := global_size(len(z), axis_name)) < 2:
+        raise ValueError(f"this loss needs at least 2 examples, got {count}")
+    return count
+
+
 def unit_length(z: jax.Array) -> jax.Array:
     """Scales each row to length 1. A zero row stays zero, and has a finite gradient."""
     z = at_least_float32(z)

@@ -51,9 +51,7 @@ def vicreg(
     """
     batch.check_pair(z1, z2)
     z1, z2 = batch.at_least_float32(z1), batch.at_least_float32(z2)
-    count = batch.global_size(len(z1), axis_name)
-    if count < 2:
-        raise ValueError(f"a variance needs at least 2 examples, got {count}")
+    count = batch.check_several(z1, axis_name)
     loss = invariance_weight * batch.global_mean((z1 - z2) ** 2, axis_name).mean()
     for z in (z1, z2):
         centred = z - batch.global_mean(z, axis_name)[None]

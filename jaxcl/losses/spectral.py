@@ -18,9 +18,7 @@ def spectral(z1: jax.Array, z2: jax.Array, *, axis_name: str | None = None) -> j
     """
     batch.check_pair(z1, z2)
     z1, z2 = batch.at_least_float32(z1), batch.at_least_float32(z2)
-    count = batch.global_size(len(z1), axis_name)
-    if count < 2:
-        raise ValueError(f"negatives need at least 2 examples, got {count}")
+    count = batch.check_several(z1, axis_name)
     positives = jnp.sum(z1 * z2, axis=1)
     # Σ_ij (z1_i·z2_j)² is the inner product of two D × D matrices, so no N × N one is formed.
     moments1, moments2 = (batch.total(batch.product(z.T, z), axis_name) for z in (z1, z2))

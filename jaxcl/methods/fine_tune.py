@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from jaxcl.data.subsets import thin
 from jaxcl.methods.cross_entropy import CrossEntropy
 from jaxcl.runtime.settings import TRACED
 
@@ -14,8 +15,6 @@ class FineTune(CrossEntropy):
 
     def select_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
         """Takes the share from each class, and at least one. A smaller share is a subset."""
-        shuffled = np.random.default_rng(seed).permutation(rows[labels[rows] >= 0])
-        known = labels[shuffled]
-        classes = [shuffled[known == label] for label in np.unique(known)]
-        kept = [members[: max(1, round(self.label_share * len(members)))] for members in classes]
-        return np.sort(np.concatenate(kept))
+        rows = rows[labels[rows] >= 0]
+        shares = np.full(len(rows), self.label_share)
+        return rows[thin(shares, labels[rows], np.random.default_rng(seed))]

@@ -5,8 +5,8 @@ from jaxcl.pipeline.exporting import export
 from jaxcl.pipeline.extraction import extract
 from jaxcl.pipeline.loading import load
 from jaxcl.pipeline.pretraining import pretrain
-from jaxcl.pipeline.probing import probe, write_report
-from jaxcl.pipeline.showing import show
+from jaxcl.pipeline.probing import probe
+from jaxcl.pipeline.reporting import show, write_report
 from jaxcl.pipeline.whole import run
 
 __all__ = ["audit", "export", "extract", "load", "pretrain", "probe", "run", "show", "write_report"]

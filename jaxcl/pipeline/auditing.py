@@ -1,6 +1,5 @@
 """From stored embeddings to audit.json, matrices.npz and report.html."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,13 @@ from jaxcl.harms.matrices import Audit
 from jaxcl.harms.settings import AuditSettings
 from jaxcl.harms.sides import Skew
 from jaxcl.harms.stored import Stored, read_embeddings, read_labels
+from jaxcl.pipeline.reporting import write_report
 from jaxcl.runtime import formats
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import PathLike, as_path, write_bytes, write_json
+from jaxcl.runtime.files import PathLike, as_path, write_json, write_npz
 from jaxcl.runtime.messages import say
-from jaxcl.runtime.run_folder import AUDIT_SUMMARY, SWEEP_SUMMARY
+from jaxcl.runtime.workdirs import check_free_for, record_of
 
 
 def audit(
@@ -55,7 +55,7 @@ def audit(
     if not twins and (len(skewed) != 1 or chosen.rare):
         raise JaxclError("several encoders, or a rare group, need --balanced to be compared with")
     if out is not None:
-        _check_out(as_path(out))
+        check_free_for("audit", as_path(out))
     sheets = [read_embeddings(x, f"array {n}", split) for n, x in enumerate([*skewed, *twins], 1)]
     tables = [] if labels is None else [read_labels(labels, label, chosen.groups)]
     tables += [read_labels(file, column) for file, column in files.items()]
@@ -76,9 +76,8 @@ def audit(
 def cell_shares(sampling: SamplingSettings, joined: Joined) -> np.ndarray:
     """Gives the share of each cell that training with `sampling` saw."""
     cells, shares = joined.cells, np.ones(len(joined.cells))
-    shares[cells.codes] = sampling.shares(joined.columns, joined.class_names, joined.label)[
-        cells.rows
-    ]
+    by_row = sampling.shares(joined.columns, joined.class_names, joined.label)
+    shares[cells.codes] = by_row[cells.rows]
     if (shares == 1).all():
         raise JaxclError(f"the rare groups have too few examples to judge: {cells.too_small}")
     return shares
@@ -95,22 +94,11 @@ def conclude(
     about["settings"] = settings.model_dump(mode="json", include=set(AuditSettings.model_fields))
     summary = formats.stamp("audit", {**about, **joined.cells.describe(), **found.as_json()})
     if out is not None:
-        from jaxcl.report.audit_page import write_audit_page  # Matplotlib is slow to load.
-
-        write_json(out / AUDIT_SUMMARY, summary)
-        content = io.BytesIO()
-        np.savez(content, allow_pickle=False, **found.as_arrays())
-        write_bytes(out / "matrices.npz", content.getvalue())
-        say(f"Report: {write_audit_page(out, summary)}")
+        write_json(record_of("audit", out), summary)
+        write_npz(out / "matrices.npz", found.as_arrays())
+        say(f"Report: {write_report(out)}")
     return summary
 
 
 def _listed(sources: Any) -> list[Stored]:
     return list(sources) if isinstance(sources, list | tuple) else [sources]
-
-
-def _check_out(out: epath.Path) -> None:
-    ours = (out / AUDIT_SUMMARY).exists() and not (out / SWEEP_SUMMARY).exists()
-    for name in ("report.html", "matrices.npz", "run.json", SWEEP_SUMMARY):
-        if (out / name).exists() and not ours:
-            raise JaxclError(f"{out / name} exists, and is no audit's: choose another --out")

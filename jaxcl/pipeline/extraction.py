@@ -12,17 +12,12 @@ from jaxcl.data import Dataset, DataSettings
 from jaxcl.features import Embedder
 from jaxcl.features.extract import write_features
 from jaxcl.methods.learner import initial_weights
-from jaxcl.pipeline.pretraining import open_dataset, start_devices
+from jaxcl.pipeline.starting import ANY_DEVICES, open_dataset, start_devices
 from jaxcl.pipeline.weights import read_checkpoint_record, read_weights, stored_experiment
-from jaxcl.runtime import devices
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, as_path
-from jaxcl.runtime.precision import choose_precision
 from jaxcl.runtime.run_folder import RunFolder
 from jaxcl.train.experiment import Experiment
-
-# What pretraining asked of the devices does not bind the machine that runs a later stage.
-ANY_DEVICES = {"devices.require": "any", "devices.count": None}
 
 
 def extract(
@@ -75,7 +70,7 @@ def embed_dataset(
 
     learner, weights = read_weights(folder, record, experiment)
     untrained = initial_weights(learner, experiment.seed) if experiment.features.baselines else None
-    precision = choose_precision(experiment.train.precision, devices.first_device(mesh))
+    precision = experiment.precision_on(mesh)
     embedder = Embedder(learner, weights, mesh, precision, untrained)
     settings = experiment.data, experiment.views, experiment.features
     write_features(

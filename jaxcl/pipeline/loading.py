@@ -12,13 +12,10 @@ from jaxcl.data import arrays, decode, text
 from jaxcl.data.workers import worker_pool
 from jaxcl.features import Embedder
 from jaxcl.features.embedder import joined
-from jaxcl.pipeline.extraction import ANY_DEVICES
-from jaxcl.pipeline.pretraining import start_devices
+from jaxcl.pipeline.starting import ANY_DEVICES, start_devices
 from jaxcl.pipeline.weights import read_checkpoint_record, read_weights, stored_experiment
-from jaxcl.runtime import devices
 from jaxcl.runtime.errors import JaxclError, unknown
 from jaxcl.runtime.files import PathLike, as_path
-from jaxcl.runtime.precision import choose_precision
 from jaxcl.runtime.run_folder import RunFolder
 
 Example: TypeAlias = PathLike | bytes | np.ndarray | Image.Image
@@ -30,7 +27,7 @@ class Encoder:
         record = read_checkpoint_record(folder, step)
         self.experiment = experiment = load_config(stored_experiment(folder, record), ANY_DEVICES)
         mesh = start_devices(experiment)
-        precision = choose_precision(experiment.train.precision, devices.first_device(mesh))
+        precision = experiment.precision_on(mesh)
         self._embedder = Embedder(*read_weights(folder, record, experiment), mesh, precision)
         self.widths = self._embedder.widths()
 

@@ -2,24 +2,20 @@
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 from etils import epath
-from jax.sharding import Mesh
 
 from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
-from jaxcl.data import Dataset, DataSettings, load_dataset
 from jaxcl.pipeline.claims import claim, stored_claim
+from jaxcl.pipeline.starting import Loader, dataset_loader, start_devices
 from jaxcl.pipeline.task_configs import check_tasks
 from jaxcl.pipeline.text_models import with_text_model
 from jaxcl.pipeline.weights import starting_encoder
-from jaxcl.runtime import devices, hosts
-from jaxcl.runtime.compilation import cache_compilations
+from jaxcl.runtime import hosts
 from jaxcl.runtime.digests import digest
-from jaxcl.runtime.errors import listing
 from jaxcl.runtime.files import PathLike
 from jaxcl.runtime.hosts import connect_hosts
 from jaxcl.runtime.lease import Lease
@@ -30,8 +26,6 @@ from jaxcl.train.experiment import Experiment
 from jaxcl.train.loop import train
 from jaxcl.train.plan import Plan, check_batch, make_plan
 from jaxcl.train.rarity import rarity_digest
-
-_DATASETS_KEPT = 8
 
 
 def pretrain(
@@ -44,9 +38,7 @@ def pretrain(
 
 
 @contextlib.contextmanager
-def trained(
-    experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
-) -> Iterator[Plan]:
+def trained(experiment: Experiment, folder: RunFolder, load: Loader) -> Iterator[Plan]:
     """Finishes training, and keeps other jobs out of the folder until the block ends."""
     connect_hosts()
     plan, digests = hosts.together(lambda: _prepare(experiment, folder, load))
@@ -60,7 +52,7 @@ def trained(
 
 
 def _prepare(
-    experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
+    experiment: Experiment, folder: RunFolder, load: Loader
 ) -> tuple[Plan, dict[str, Any]]:
     """Makes every check, the quick ones first, and writes nothing."""
     experiment = with_text_model(experiment)
@@ -87,28 +79,3 @@ def _pace(experiment: Experiment) -> tuple[object, ...]:
     train, data = experiment.train, experiment.data
     sections = experiment.log, experiment.checkpoint, experiment.features
     return *sections, train.steps_per_dispatch, data.placement, len(experiment.tasks)
-
-
-def dataset_loader() -> Callable[[DataSettings], Dataset]:
-    """Gives a function that remembers the data sets that it has just opened."""
-    return functools.lru_cache(_DATASETS_KEPT)(open_dataset)
-
-
-def start_devices(experiment: Experiment) -> Mesh:
-    connect_hosts()
-    cache_compilations()
-    mesh = devices.make_mesh(experiment.devices)
-    say(f"Devices: {devices.describe(mesh)}")
-    return mesh
-
-
-def open_dataset(settings: DataSettings) -> Dataset:
-    dataset = load_dataset(settings)
-    sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
-    if dataset.evaluation is None:
-        say(f"Data: {sizes}; no labels")
-    else:
-        say(f"Data: {sizes}; {dataset.num_classes} classes; scored on {dataset.evaluation_note}")
-    if unseen := dataset.unseen_classes():
-        say(f"These classes are scored but have no training example: {listing(unseen)}")
-    return dataset

@@ -1,16 +1,15 @@
-"""The last stages: from features to results.json, and from that to report.html."""
+"""The third stage: from features to results.json."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from etils import epath
 
 from jaxcl.config import Overrides, load_config, only_sections
 from jaxcl.features import Features, read_features
 from jaxcl.features.store import META
-from jaxcl.pipeline.extraction import ANY_DEVICES, features_folder
-from jaxcl.pipeline.pretraining import dataset_loader
+from jaxcl.pipeline.extraction import features_folder
+from jaxcl.pipeline.starting import ANY_DEVICES, dataset_loader
 from jaxcl.pipeline.transfer import Transfer
 from jaxcl.pipeline.weights import read_checkpoint_record, stored_experiment
 from jaxcl.probes import probe_features
@@ -18,7 +17,7 @@ from jaxcl.runtime import checkpoints, formats, hosts
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, write_json
-from jaxcl.runtime.run_folder import AUDIT_SUMMARY, SWEEP_SUMMARY, RunFolder
+from jaxcl.runtime.run_folder import RunFolder
 from jaxcl.train.cost import count_cost
 from jaxcl.train.experiment import Experiment
 
@@ -68,7 +67,7 @@ def describe_probing(transfer: Transfer) -> dict[str, Any]:
     """Gives the part of the results that says what they were computed from."""
     origin = {
         "description": transfer.experiment.description,
-        "features": _origin(transfer.features),
+        "features": origin_of(transfer.features),
         "settings": probing_settings(transfer.experiment),
         "task_data": transfer.data_digests(),
     }
@@ -81,27 +80,6 @@ def probing_settings(experiment: Experiment) -> dict[str, Any]:
 
 def read_results(folder: RunFolder) -> dict[str, Any] | None:
     return formats.read("results", folder.results) if folder.results.exists() else None
-
-
-def write_report(path: PathLike) -> epath.Path:
-    """Writes report.html for a run, a probed feature folder, a sweep or an audit."""
-    from jaxcl.report.audit_page import write_audit_page  # Matplotlib is slow to load.
-    from jaxcl.report.run_page import write_run_page
-    from jaxcl.report.sweep_page import write_sweep_page
-
-    folder = RunFolder(path)
-    if (summary := folder.path / AUDIT_SUMMARY).exists():
-        return write_audit_page(folder.path, formats.read("audit", summary))
-    if (summary := folder.path / SWEEP_SUMMARY).exists():
-        return write_sweep_page(folder.path, formats.read("sweep", summary))
-    results = read_results(folder)
-    if results is None and not folder.is_run():
-        raise JaxclError(f"{folder.path} holds no run and no results.json: run `jaxcl probe` first")
-    features = open_features(folder) if results else None
-    if results and features and results["features"] != _origin(features):
-        raise JaxclError(f"{folder.results} comes from other features: run `jaxcl probe` again")
-    write_run_page(folder, results, features)
-    return folder.report
 
 
 def open_features(folder: RunFolder) -> Features:
@@ -127,5 +105,5 @@ def open_features(folder: RunFolder) -> Features:
     return features
 
 
-def _origin(features: Features) -> Mapping[str, Any]:
+def origin_of(features: Features) -> Mapping[str, Any]:
     return {key: features.meta.get(key) for key in _ORIGIN}

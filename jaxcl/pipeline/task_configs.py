@@ -1,11 +1,10 @@
 """The data and settings that a task stands for, and checks of them before pretraining starts."""
 
-from collections.abc import Callable
-
 from jax.sharding import Mesh
 
 from jaxcl.config import load_config, validate
 from jaxcl.data import Dataset, DataSettings
+from jaxcl.pipeline.starting import Loader
 from jaxcl.probes.tasks import FineTuning, Task
 from jaxcl.train.experiment import Experiment
 from jaxcl.train.plan import make_plan, training_rows
@@ -50,9 +49,7 @@ def fine_tuning_config(
     return load_config(tuning, {"train.batch_size": max(batch_size // mesh.size, 1) * mesh.size})
 
 
-def check_tasks(
-    experiment: Experiment, load: Callable[[DataSettings], Dataset], mesh: Mesh
-) -> None:
+def check_tasks(experiment: Experiment, load: Loader, mesh: Mesh) -> None:
     for task in experiment.tasks:
         dataset = load(task_data(experiment, task))
         columns = {name: split.columns for name, split in dataset.splits.items()}

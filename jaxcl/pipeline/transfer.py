@@ -2,17 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
 
 from jaxcl.config import load_config, with_absolute_paths
-from jaxcl.data import Dataset, DataSettings, inputs
+from jaxcl.data import inputs
 from jaxcl.features import Embedder, Features, read_features
 from jaxcl.pipeline.extraction import embed_dataset, features_folder, source_name
-from jaxcl.pipeline.pretraining import start_devices, trained
+from jaxcl.pipeline.pretraining import trained
+from jaxcl.pipeline.starting import Loader, start_devices
 from jaxcl.pipeline.task_configs import fine_tuning_config, task_data
 from jaxcl.pipeline.weights import read_checkpoint_record, read_weights
 from jaxcl.probes import scores
@@ -30,7 +30,7 @@ class Transfer:
     folder: RunFolder
     experiment: Experiment
     features: Features
-    load: Callable[[DataSettings], Dataset]
+    load: Loader
 
     def run_tasks(self) -> dict[str, Any]:
         return {task.title: self._run(task) for task in self.experiment.tasks}

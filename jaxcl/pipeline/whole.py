@@ -1,13 +1,13 @@
 """All stages, end to end."""
 
-from collections.abc import Callable
 from typing import Any
 
 from jaxcl.config import ConfigLike, Overrides, load_config
-from jaxcl.data import Dataset, DataSettings
 from jaxcl.features import read_features
 from jaxcl.pipeline import pretraining, probing
 from jaxcl.pipeline.extraction import embed_dataset
+from jaxcl.pipeline.reporting import write_report
+from jaxcl.pipeline.starting import Loader, dataset_loader
 from jaxcl.pipeline.transfer import Transfer
 from jaxcl.pipeline.weights import read_checkpoint_record
 from jaxcl.runtime import hosts
@@ -28,20 +28,18 @@ def run(
       overrides: new values by dotted key, such as `{"train.epochs": 5}`.
     """
     folder = RunFolder(workdir)
-    results = complete(load_config(config, overrides), folder, pretraining.dataset_loader())
+    results = complete(load_config(config, overrides), folder, dataset_loader())
     hosts.on_leader(lambda: _report(folder))
     return results
 
 
 def _report(folder: RunFolder) -> None:
     if not (folder.report.exists() and folder.report.stat().mtime > folder.results.stat().mtime):
-        probing.write_report(folder.path)
+        write_report(folder.path)
     say(f"Report: {folder.report}")
 
 
-def complete(
-    experiment: Experiment, folder: RunFolder, load: Callable[[DataSettings], Dataset]
-) -> dict[str, Any]:
+def complete(experiment: Experiment, folder: RunFolder, load: Loader) -> dict[str, Any]:
     """Takes a run as far as results.json."""
     with pretraining.trained(experiment, folder, load) as plan:
         record = read_checkpoint_record(folder)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import FeatureSplit
-from jaxcl.features.store import spread_rows
 
 SAMPLE = 10_000
 _UNIFORMITY_SAMPLE = 2000

@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxcl.data.labels import find_column
 from jaxcl.data.splits import is_labelled
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Features
-from jaxcl.features.embedder import BASELINES
-from jaxcl.features.store import spread_rows
+from jaxcl.features.layers import own_layers
 from jaxcl.probes import diagnostics, linear, scores
 from jaxcl.probes.knn import knn_ranking
 from jaxcl.probes.roles import Part, Roles, assign_roles
@@ -49,7 +49,7 @@ def probe_features(features: Features, settings: ProbeSettings) -> dict[str, Any
         for name in layers:
             layers[name] |= _probe_layer(features, name, label, roles, settings)
             bar.update()
-    own = [name for name in layers if name not in BASELINES] or list(layers)
+    own = own_layers(layers)
     return {
         "label": label,
         "class_names": features.class_names[label],

@@ -40,11 +40,10 @@ _MEANINGS = {
 }
 
 
-def write_audit_page(root: epath.Path, summary: Summary) -> epath.Path:
+def write(root: epath.Path, summary: Summary) -> epath.Path:
     with drawing.style():
         sections = [*_findings(summary), *_matrices(summary), *_pictures(summary)]
-    write_page(root / "report.html", f"jaxcl audit: {root.name}", summary["description"], sections)
-    return root / "report.html"
+    return write_page(root, f"jaxcl audit: {root.name}", summary["description"], sections)
 
 
 def _findings(summary: Summary) -> Iterator[Section]:

@@ -20,7 +20,10 @@ class Section:
     folded: bool = False
 
 
-def write_page(path: epath.Path, title: str, lead: str, sections: Sequence[Section]) -> None:
+def write_page(
+    folder: epath.Path, title: str, lead: str, sections: Sequence[Section]
+) -> epath.Path:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("jaxcl.report", ""), autoescape=True)
     page = templates.get_template("page.html").render(title=title, lead=lead, sections=sections)
-    write_bytes(path, page.encode(errors="replace"))
+    write_bytes(folder / "report.html", page.encode(errors="replace"))
+    return folder / "report.html"

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from etils import epath
 
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Features, FeatureSplit
-from jaxcl.features.embedder import BASELINES
-from jaxcl.features.store import spread_rows
-from jaxcl.report import drawing, figures, tables
+from jaxcl.features.layers import own_layers
+from jaxcl.report import drawing, run_figures, run_tables
 from jaxcl.report.drawing import data_url
 from jaxcl.report.page import Section, write_page
 from jaxcl.runtime.dotted import flatten
@@ -17,9 +18,9 @@ from jaxcl.runtime.files import read_json
 from jaxcl.runtime.run_folder import RunFolder
 
 
-def write_run_page(
+def write(
     folder: RunFolder, results: Mapping[str, Any] | None, features: Features | None
-) -> None:
+) -> epath.Path:
     """Shows what there is: a run may not be probed yet, and bare features have no curves."""
     lead = "This run has not been probed yet."
     if results:
@@ -28,32 +29,32 @@ def write_run_page(
         lead = f"{results['description']} {known}"
     with drawing.style():
         sections = [*(_probing(results, features) if results else ()), *_training(folder)]
-    write_page(folder.report, f"jaxcl report: {folder.path.name}", lead, sections)
+    return write_page(folder.path, f"jaxcl report: {folder.path.name}", lead, sections)
 
 
 def _probing(results: Mapping[str, Any], features: Features | None) -> Iterator[Section]:
-    own = [name for name in results["layers"] if name not in BASELINES] or list(results["layers"])
+    own = own_layers(results["layers"])
     labelled = results["label"] is not None
-    bars = data_url(figures.layer_bars(results)) if labelled else None
-    yield Section("Layers", tables.findings(results), tables.layer_table(results), bars)
+    bars = data_url(run_figures.layer_bars(results)) if labelled else None
+    yield Section("Layers", run_tables.findings(results), run_tables.layer_table(results), bars)
     for title, task in results["tasks"].items():
-        picture = data_url(figures.spectra(task["spectra"])) if "spectra" in task else None
+        picture = data_url(run_figures.spectra(task["spectra"])) if "spectra" in task else None
         yield Section(
-            f"Task: {title}", [tables.task_caption(task)], tables.task_table(task), picture
+            f"Task: {title}", [run_tables.task_caption(task)], run_tables.task_table(task), picture
         )
     if labelled:
-        matrices = data_url(figures.confusions(results, own))
+        matrices = data_url(run_figures.confusions(results, own))
         yield Section("Confusion matrices", ["Of the linear probe."], picture=matrices)
-        by_class = tables.class_table(results)
+        by_class = run_tables.class_table(results)
         yield Section("Linear accuracy by class", table=by_class, folded=len(by_class) > 21)
     else:
         yield _neighbours(results["neighbours"], features.splits["train"] if features else None)
     if features:
         text = (
-            f"t-SNE of up to {figures.MAP_POINTS} examples. "
+            f"t-SNE of up to {run_figures.MAP_POINTS} examples. "
             "Near points are alike; distances between clusters mean little."
         )
-        yield Section("Map", [text], picture=data_url(figures.maps(features, results, own)))
+        yield Section("Map", [text], picture=data_url(run_figures.maps(features, results, own)))
 
 
 def _neighbours(neighbours: Mapping[str, Any], split: FeatureSplit | None) -> Section:
@@ -77,7 +78,7 @@ def _neighbours(neighbours: Mapping[str, Any], split: FeatureSplit | None) -> Se
 
 def _training(folder: RunFolder) -> Iterator[Section]:
     if metrics := folder.read_metrics():
-        yield Section("Training", picture=data_url(figures.curves(metrics)))
+        yield Section("Training", picture=data_url(run_figures.curves(metrics)))
     if folder.views.exists():
         text = "Images of the first batch, above the views that the first step made of them."
         yield Section("Sample views", [text], picture=data_url(folder.views.read_bytes()))

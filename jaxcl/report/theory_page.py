@@ -1,21 +1,19 @@
 """The report of `jaxcl theory`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from etils import epath
-from matplotlib.figure import Figure
 
-from jaxcl.report import drawing, study_tables
-from jaxcl.report.drawing import data_url, panels
+from jaxcl.report import drawing
+from jaxcl.report.drawing import data_url
 from jaxcl.report.page import Section, write_page
+from jaxcl.report.theory_figures import block_cosines, ignored_feature, linear_weights, probe_gaps
+from jaxcl.report.theory_tables import theory_tables
 
-_COLOURS = {"pre": "C0", "post": "C1"}
 
-
-def write_theory_page(root: epath.Path, results: Mapping[str, Any]) -> epath.Path:
-    weights, probes, kept, blocks = study_tables.theory_tables(results)
+def write(root: epath.Path, results: Mapping[str, Any]) -> epath.Path:
+    weights, probes, kept, blocks = theory_tables(results)
     with drawing.style():
         sections = [
             Section(
@@ -26,7 +24,7 @@ def write_theory_page(root: epath.Path, results: Mapping[str, Any]) -> epath.Pat
                     "does not fit in the network's width."
                 ],
                 weights,
-                data_url(_weights(results["linear"])),
+                data_url(linear_weights(results["linear"])),
             ),
             Section(
                 "Probes with few labels",
@@ -35,13 +33,13 @@ def write_theory_page(root: epath.Path, results: Mapping[str, Any]) -> epath.Pat
                     "should need fewer labels. Accuracies are in %, with 95% intervals over draws."
                 ],
                 probes,
-                data_url(_probes(results["linear"])),
+                data_url(probe_gaps(results["linear"])),
             ),
             Section(
                 "A feature that survives only before the head",
                 ["In the non-linear model, the weight of the feature that the loss ignores."],
                 kept,
-                data_url(_nonlinear(results["nonlinear"])),
+                data_url(ignored_feature(results["nonlinear"])),
             ),
             Section(
                 "A rare block merges with its neighbour",
@@ -54,53 +52,4 @@ def write_theory_page(root: epath.Path, results: Mapping[str, Any]) -> epath.Pat
             ),
         ]
     lead = f"Xue et al. and Maity et al. (2024) beside trained models, seed {results['seed']}."
-    write_page(root / "report.html", "Heads and rare groups in theory", lead, sections)
-    return root / "report.html"
-
-
-def _weights(cases: Mapping[str, Any]) -> Figure:
-    figure, axes = panels(len(cases), 3.4, 2.9)
-    for (name, case), ax in zip(cases.items(), axes, strict=True):
-        key = "alpha" if len(set(case["alpha"])) > 1 else "phi"
-        for layer, colour in _COLOURS.items():
-            ax.plot(case["predicted"][layer], color=colour, label=f"{layer}, predicted")
-            ax.plot(case["trained"][layer], "o", color=colour, label=f"{layer}, trained")
-        ax.set_xticks(range(len(case[key])), [f"{value:g}" for value in case[key]])
-        ax.set(title=name, xlabel=f"each feature's {key}", ylabel="weight")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    return figure
-
-
-def _probes(cases: Mapping[str, Any]) -> Figure:
-    figure, axes = panels(len(cases), 3.4, 2.7)
-    for (name, case), ax in zip(cases.items(), axes, strict=True):
-        gaps = [probe["pre_less_post"] for probe in case["probes"]]
-        values, highs = 100 * np.array([(gap["value"], gap["interval"][1]) for gap in gaps]).T
-        ax.errorbar([p["indicator"] for p in case["probes"]], values, highs - values, fmt="o")
-        ax.locator_params(nbins=5)
-        ax.axhline(0, color="grey", linewidth=0.6)
-        ax.axvline(0, color="grey", linewidth=0.6)
-        ax.set(title=name, xlabel="indicator", ylabel="pre less post, points")
-    return figure
-
-
-def _nonlinear(runs: Mapping[str, Any]) -> Figure:
-    figure, axes = panels(len(runs), 3.4, 2.6)
-    for (loss, run), ax in zip(runs.items(), axes, strict=True):
-        for layer, colour in _COLOURS.items():
-            ax.semilogx(run["steps"], np.array(run[layer])[:, 1], color=colour, label=layer)
-        ax.set(title=loss, xlabel="step", ylabel="weight")
-    axes[0].legend()
-    return figure
-
-
-def block_cosines(rows: Sequence[Mapping[str, Any]]) -> Figure:
-    figure, (ax,) = panels(1, 6.5, 3)
-    sizes = [row["sizes"][0] for row in rows]
-    for place, pair in enumerate(("1 and 2", "1 and 3", "2 and 3")):
-        for kind, mark in (("limit", "-"), ("simulated", "o")):
-            values = [row[kind][place] for row in rows]
-            ax.semilogx(sizes, values, mark, color=f"C{place}", label=f"blocks {pair}, {kind}")
-    ax.set(xlabel="nodes in block 1", ylabel="cosine", xticks=sizes)
-    figure.legend(loc="outside right upper")
-    return figure
+    return write_page(root, "Heads and rare groups in theory", lead, sections)

@@ -12,7 +12,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from jaxcl.runtime import formats, hosts
-from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.runtime.errors import JaxclError, first_line, listing
 from jaxcl.runtime.files import copy_files, is_remote, make_folder, read_json
 from jaxcl.runtime.messages import say
 
@@ -64,7 +64,7 @@ def _reading(folder: epath.Path, step: int) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Orbax and TensorStore raise many kinds.
-        cause = str(error).partition("\n")[0][:300]
+        cause = first_line(error)[:300]
         raise DamagedCheckpoint(f"cannot read checkpoint {folder / str(step)}: {cause}") from error
 
 

@@ -40,3 +40,7 @@ def listing(items: Iterable[object], limit: int = 20) -> str:
     names = [str(item) for item in items]
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def first_line(error: object) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,12 +1,15 @@
 """Paths that may be local or remote, and writes that a crash cannot tear."""
 
+import io
 import json
 import os
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import fsspec
+import numpy as np
 import platformdirs
 from etils import epath
 
@@ -65,6 +68,12 @@ def write_bytes(path: epath.Path, content: bytes) -> None:
 
 def write_json(path: epath.Path, value: Any) -> None:
     write_bytes(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def write_npz(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> None:
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, **arrays)
+    write_bytes(path, content.getvalue())
 
 
 def read_json(path: epath.Path) -> Any:

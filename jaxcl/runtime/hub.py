@@ -2,7 +2,7 @@
 
 from etils import epath
 
-from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.errors import JaxclError, first_line
 from jaxcl.runtime.files import as_path
 
 
@@ -16,7 +16,7 @@ def model_file(setting: str, model: str, file: str) -> epath.Path:
     try:
         return as_path(huggingface_hub.hf_hub_download(model, file))
     except Exception as error:  # The client and its transport raise many kinds.
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise JaxclError(
             f"{setting} {model!r} is not on this machine, "
             f"and the Hugging Face Hub did not supply its {file}: {cause}"

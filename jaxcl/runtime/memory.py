@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import jax
 
-from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.errors import JaxclError, first_line
 
 
 @contextlib.contextmanager
@@ -13,7 +13,7 @@ def if_memory_runs_out(work: str, advice: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, ValueError, jax.errors.JaxRuntimeError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         is_xlas = "RESOURCE_EXHAUSTED" in cause or "out of memory" in cause.lower()
         if not (is_xlas or isinstance(error, MemoryError)):
             raise

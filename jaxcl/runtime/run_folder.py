@@ -10,9 +10,6 @@ from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, as_path, write_json
 
-SWEEP_SUMMARY = "sweep.json"  # Marks a folder of many runs.
-AUDIT_SUMMARY = "audit.json"
-
 
 class RunFolder:
     def __init__(self, path: PathLike) -> None:

@@ -2,23 +2,22 @@
 
 import functools
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 from etils import epath
 
 from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
-from jaxcl.data import Dataset, DataSettings
 from jaxcl.pipeline.claims import stored_claim
-from jaxcl.pipeline.pretraining import dataset_loader
 from jaxcl.pipeline.probing import probing_settings, read_results
+from jaxcl.pipeline.starting import Loader, dataset_loader
 from jaxcl.pipeline.text_models import with_text_model
 from jaxcl.pipeline.whole import complete
 from jaxcl.runtime import formats, hosts
-from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError
+from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError, first_line
 from jaxcl.runtime.files import PathLike, as_path, write_bytes, write_json
 from jaxcl.runtime.messages import say
-from jaxcl.runtime.run_folder import AUDIT_SUMMARY, SWEEP_SUMMARY, RunFolder
+from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.runtime.workdirs import check_free_for, record_of
 from jaxcl.studies.controlled import audit_study, check_study, list_study
 from jaxcl.studies.grid import Run, list_runs
 from jaxcl.studies.table import as_csv, tabulate
@@ -63,7 +62,7 @@ def sweep(
     return hosts.on_leader(lambda: _conclude(base, root, runs))
 
 
-def _attempt(run: Run, folder: RunFolder, load: Callable[[DataSettings], Dataset]) -> str | None:
+def _attempt(run: Run, folder: RunFolder, load: Loader) -> str | None:
     """Gives the cause of a failure. Whatever one run's fault, the others are worth having."""
     try:
         complete(run.experiment, folder, load)
@@ -85,23 +84,20 @@ def _note_failure(folder: RunFolder, cause: str | None) -> None:
 
 
 def _conclude(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, Any]:
-    from jaxcl.report.sweep_page import write_sweep_page  # Matplotlib is slow to load.
+    from jaxcl.report import sweep_page  # Matplotlib is slow to load.
 
     summary = _summarise(base, root, runs)
-    write_json(root / SWEEP_SUMMARY, summary)
+    write_json(record_of("sweep", root), summary)
     write_bytes(root / "sweep.csv", as_csv(summary).encode("utf-8-sig"))
     finished = [r for r, s in zip(runs, summary["runs"], strict=True) if s["status"] == "finished"]
     if base.harms.study and (found := audit_study(base, root, finished, len(runs))):
         return summary | {"audit": found}
-    say(f"\nReport: {write_sweep_page(root, summary)}")
+    say(f"\nReport: {sweep_page.write(root, summary)}")
     return summary
 
 
 def _check_workdir(root: epath.Path, runs: list[Run]) -> None:
-    names = ("sweep.csv", "report.html", "run.json", AUDIT_SUMMARY)
-    taken = [name for name in names if (root / name).exists()]
-    if taken and not (root / SWEEP_SUMMARY).exists():
-        raise JaxclError(f"{root / taken[0]} exists, and is no sweep's: choose another workdir")
+    check_free_for("sweep", root)
     for run in runs:
         stored_claim(with_text_model(run.experiment), RunFolder(root / run.name))
 
@@ -112,12 +108,11 @@ def _summarise(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str,
     for run in runs:
         folder = RunFolder(root / run.name)
         state = {"name": run.name, "variant": run.variant, "seed": run.experiment.seed}
+        wanted = probing_settings(with_absolute_paths(run.experiment))
         if (folder.path / _ERROR).exists():
-            cause = (folder.path / _ERROR).read_text().partition("\n")[0]
+            cause = first_line((folder.path / _ERROR).read_text())
             states.append(state | {"status": "failed", "error": cause})
-        elif (found := read_results(folder)) and found["settings"] == probing_settings(
-            with_absolute_paths(run.experiment)
-        ):
+        elif (found := read_results(folder)) and found["settings"] == wanted:
             states.append(state | {"status": "finished"})
             finished.append((run, found))
         else:

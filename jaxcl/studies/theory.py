@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from jaxcl.pipeline.reporting import write_report
 from jaxcl.runtime import formats
 from jaxcl.runtime.compilation import cache_compilations
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.files import PathLike, as_path, write_json
 from jaxcl.runtime.messages import say
+from jaxcl.runtime.workdirs import check_free_for, record_of
 from jaxcl.theory import cases, limit_of_blocks, nonlinear, simulate_blocks
 
 _FIRST_BLOCKS = (4, 16, 32, 64, 256)
@@ -14,11 +16,8 @@ _FIRST_BLOCKS = (4, 16, 32, 64, 256)
 
 def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:
     """Trains the head's and the block models. Writes report.html, and returns theory.json."""
-    from jaxcl.report.theory_page import write_theory_page  # Matplotlib is slow to load.
-
     root = as_path(workdir)
-    if (root / "report.html").exists() and not (root / "theory.json").exists():
-        raise JaxclError(f"{root} holds another report: choose another workdir")
+    check_free_for("theory", root)
     if seed < 0:
         raise JaxclError(f"the seed cannot be {seed}: it should be 0 or more")
     cache_compilations()
@@ -29,8 +28,8 @@ def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:
         "blocks": [_blocks((size, 256, 256), seed) for size in _FIRST_BLOCKS],
     }
     results = formats.stamp("theory", results)
-    write_json(root / "theory.json", results)
-    say(f"Report: {write_theory_page(root, results)}")
+    write_json(record_of("theory", root), results)
+    say(f"Report: {write_report(root)}")
     return results
 
 

@@ -3,6 +3,7 @@
 import os
 from typing import Annotated, Any
 
+from jax.sharding import Mesh
 from pydantic import AfterValidator, SerializeAsAny
 
 from jaxcl.augment import OverlaySettings, ViewPair
@@ -16,10 +17,12 @@ from jaxcl.methods.simclr import SimCLR
 from jaxcl.models import ModelSettings
 from jaxcl.probes import ProbeSettings
 from jaxcl.probes.tasks import AnyTask, Task
-from jaxcl.runtime.devices import DeviceSettings
+from jaxcl.runtime.devices import DeviceSettings, first_device
+from jaxcl.runtime.precision import Precision, choose_precision
 from jaxcl.runtime.settings import INCIDENTAL, Items, Seed, Settings
 from jaxcl.train.optimizers import OptimizerSettings
 from jaxcl.train.settings import CheckpointSettings, LogSettings, SweepSettings, TrainSettings
+from jaxcl.train.state import Recipe
 
 
 def _distinct_titles(tasks: tuple[Task, ...]) -> tuple[Task, ...]:
@@ -65,6 +68,22 @@ class Experiment(Settings):
             max_tokens=self.data.max_tokens if self.is_text else None,
             num_classes=num_classes,
             num_examples=num_examples,
+        )
+
+    def precision_on(self, mesh: Mesh) -> Precision:
+        return choose_precision(self.train.precision, first_device(mesh))
+
+    def recipe(
+        self, learner: Learner, total_steps: int, steps_per_epoch: int, warmup_steps: int = 0
+    ) -> Recipe:
+        return Recipe(
+            learner=learner,
+            views=self.views,
+            optimizer=self.optimizer,
+            seed=self.seed,
+            total_steps=total_steps,
+            warmup_steps=warmup_steps,
+            steps_per_epoch=steps_per_epoch,
         )
 
     def parts(self) -> dict[str, str]:

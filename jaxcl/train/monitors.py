@@ -9,9 +9,9 @@ from PIL import Image
 
 from jaxcl.data import Split, inputs
 from jaxcl.data.feed import Feed, Streamed
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Embedder
 from jaxcl.features.embedder import joined
-from jaxcl.features.store import spread_rows
 from jaxcl.methods import Weights
 from jaxcl.probes.knn import knn_ranking
 from jaxcl.probes.rows import Rows, Scaling

@@ -8,12 +8,12 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxcl.data import Dataset
-from jaxcl.data.groups import thin
 from jaxcl.data.labels import find_column
 from jaxcl.data.order import Order
+from jaxcl.data.subsets import thin
 from jaxcl.runtime import devices
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.precision import Precision, choose_precision
+from jaxcl.runtime.precision import Precision
 from jaxcl.train.experiment import Experiment
 from jaxcl.train.rarity import crowding_in
 from jaxcl.train.state import Recipe
@@ -66,18 +66,11 @@ def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
     order = Order(rows, train.batch_size, experiment.seed, _weights(rows, experiment, dataset))
     full_epoch = len(available) // train.batch_size  # A skewed run takes as many steps.
     total = train.steps or train.epochs * full_epoch
-    recipe = Recipe(
-        learner=experiment.learner(dataset.num_classes, len(dataset.train)),
-        views=experiment.views,
-        optimizer=experiment.optimizer,
-        seed=experiment.seed,
-        total_steps=total,
-        # A run that is cut short must still reach its peak rate.
-        warmup_steps=min(round(train.warmup_epochs * full_epoch), total // 2),
-        steps_per_epoch=order.steps_per_epoch,
-    )
-    precision = choose_precision(train.precision, devices.first_device(mesh))
-    return Plan(experiment, dataset, mesh, precision, order, recipe)
+    # A run that is cut short must still reach its peak rate.
+    warmup = min(round(train.warmup_epochs * full_epoch), total // 2)
+    learner = experiment.learner(dataset.num_classes, len(dataset.train))
+    recipe = experiment.recipe(learner, total, order.steps_per_epoch, warmup)
+    return Plan(experiment, dataset, mesh, experiment.precision_on(mesh), order, recipe)
 
 
 def training_rows(experiment: Experiment, dataset: Dataset) -> np.ndarray:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jaxcl.data import Split
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import FeatureSplit, read_features
-from jaxcl.features.embedder import layer_order
-from jaxcl.features.store import spread_rows
+from jaxcl.features.layers import layer_order
 from jaxcl.probes.diagnostics import directions
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError

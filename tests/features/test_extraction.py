@@ -8,8 +8,8 @@ import pytest
 
 import jaxcl
 from jaxcl import JaxclError
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Embedder
-from jaxcl.features.store import spread_rows
 from jaxcl.methods.learner import initial_weights
 from jaxcl.models import Layers
 from jaxcl.runtime import checkpoints

@@ -9,7 +9,7 @@ from scipy import stats
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.cli import main
-from jaxcl.pipeline import pretraining
+from jaxcl.pipeline import starting
 from jaxcl.runtime import devices
 from jaxcl.studies.grid import list_runs
 from jaxcl.studies.table import as_csv
@@ -28,11 +28,11 @@ SWEEP = {
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory, tiny, finished):
     """A finished sweep, with how often it loaded data and how many steps it compiled."""
-    workdir, loads, load = tmp_path_factory.mktemp("sweep"), [], pretraining.load_dataset
+    workdir, loads, load = tmp_path_factory.mktemp("sweep"), [], starting.load_dataset
     step = build_step(devices.make_mesh(devices.DeviceSettings(count=1)), "float32", 1)
     programs = step._cache_size()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pretraining, "load_dataset", lambda data: loads.append(1) or load(data))
+        patch.setattr(starting, "load_dataset", lambda data: loads.append(1) or load(data))
         summary = jaxcl.sweep({}, workdir, tiny | SWEEP)
     return workdir, summary, len(loads), step._cache_size() - programs
 

@@ -12,7 +12,7 @@ from jaxcl.data.feed import Resident
 from jaxcl.methods import METHODS
 from jaxcl.methods.simclr import SimCLR
 from jaxcl.runtime import devices
-from jaxcl.train import Recipe, build_step, device_step, initial_state
+from jaxcl.train import build_step, device_step, initial_state
 from tests import samples
 
 IMAGES, LABELS = samples.coloured(32)
@@ -25,15 +25,7 @@ PLAIN = {"name": "sgd", "learning_rate": 1.0, "momentum": 0.0, "weight_decay": 0
 def make_recipe(total_steps=4, **overrides):
     plain = {f"optimizer.{key}": value for key, value in PLAIN.items()}
     experiment = jaxcl.load_config({}, samples.TINY | plain | overrides)
-    return Recipe(
-        learner=experiment.learner(3, 32),
-        views=experiment.views,
-        optimizer=experiment.optimizer,
-        seed=experiment.seed,
-        total_steps=total_steps,
-        warmup_steps=0,
-        steps_per_epoch=2,
-    )
+    return experiment.recipe(experiment.learner(3, 32), total_steps, steps_per_epoch=2)
 
 
 def mesh_of(count):

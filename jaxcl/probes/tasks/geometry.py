@@ -6,8 +6,8 @@ import numpy as np
 
 from jaxcl.data.labels import find_column
 from jaxcl.data.splits import evaluation_split
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Features
-from jaxcl.features.store import spread_rows
 from jaxcl.probes import diagnostics
 from jaxcl.probes.settings import ProbeSettings
 from jaxcl.probes.tasks.base import Columns, Task

@@ -1,4 +1,4 @@
-"""The results of sweeps and of the theory as rows of text."""
+"""The results of a sweep as rows of text."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -55,37 +55,3 @@ def sweep_summary(summary: Mapping[str, Any]) -> str:
     tables = [f"{task}\n{as_text(sweep_table(rows))}" for task, rows in by_task(summary).items()]
     parts = [summary["description"], *tables, "\n".join(sweep_findings(summary))]
     return "\n\n".join(part for part in parts if part)
-
-
-def theory_tables(results: Mapping[str, Any]) -> tuple[Table, Table, Table, Table]:
-    cases = results["linear"].items()
-    weights = [[name, f"{case['largest_error']:.4f}"] for name, case in cases]
-    probes = [
-        [name, str(probe["feature"] + 1), f"{probe['indicator']:+.2f}"]
-        + [
-            estimate(probe[k]["value"], probe[k]["interval"][1])
-            for k in ("pre", "post", "pre_less_post")
-        ]
-        for name, case in cases
-        for probe in case["probes"]
-    ]
-    kept = [
-        [loss, *(f"{run[layer][point][1]:.3f}" for point in (0, -1) for layer in ("pre", "post"))]
-        for loss, run in results["nonlinear"].items()
-    ]
-    blocks = [
-        [
-            str(row["sizes"][0]),
-            *(", ".join(f"{x:.3f}" for x in row[k]) for k in ("simulated", "limit")),
-        ]
-        for row in results["blocks"]
-    ]
-    return (
-        [["case", "largest gap between trained and predicted weights"], *weights],
-        [["case", "feature", "indicator", "pre", "post", "pre less post"], *probes],
-        [
-            ["non-linear loss", "pre at first", "post at first", "pre at last", "post at last"],
-            *kept,
-        ],
-        [["nodes in block 1", "simulated cos 12, 13, 23", "in the limit"], *blocks],
-    )

@@ -7,8 +7,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Features
-from jaxcl.features.store import spread_rows
 from jaxcl.probes.diagnostics import flat_map
 from jaxcl.report.drawing import panels, short
 
