@@ -29,7 +29,7 @@ def make_views(workload: Workload) -> nn.Module:
         augment.RandomHorizontalFlip(),
         augment.ColorJitter(*workloads.JITTER, p=0.8),
         augment.RandomGrayscale(p=0.2),
-        *[blur] * bool(workload.blur_probability),
+        blur if workload.blur_probability else nn.Identity(),
         augment.Normalize(MEAN, STD),
     ).to(DEVICE)
 

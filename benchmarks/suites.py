@@ -182,8 +182,8 @@ def _compare(
     title = f"{workload.encoder}, {workload.image_size} pixels, batch {workload.batch_size}"
     session.results[title] = dataclasses.asdict(workload)
     work = session.measure(f"{title}: work", "torch_common:measure_work", workload)
-    seconds_an_image = work.get("flops_per_image", math.nan) / work.get(
-        "matrix_flops_per_second", 1
+    seconds_an_image = (
+        work["flops_per_image"] / work["matrix_flops_per_second"] if work else math.nan
     )
     # The second run of peer (b) reuses what the first compiled.
     shared = {"TORCHINDUCTOR_CACHE_DIR": str(session.out / "inductor")}
@@ -196,11 +196,11 @@ def _compare(
     rates = {name: _rate(result) for name, result in found.items()}
     rows = [
         [
-            *(name, rates[name], next(iter(rates.values())) / rates[name]),
-            *(
-                result.get("peak_bytes", math.nan) / GIB,
-                float(result.get("compile_seconds", "nan")),
-            ),
+            name,
+            rates[name],
+            next(iter(rates.values())) / rates[name],
+            result.get("peak_bytes", math.nan) / GIB,
+            float(result.get("compile_seconds", math.nan)),
             rates[name] * seconds_an_image,
         ]
         for name, result in found.items()

@@ -38,7 +38,7 @@ def test_pretraining_takes_a_zip_of_photos_and_resumes_with_the_stored_config(tm
 
 @pytest.mark.notebooks
 def test_the_audit_finds_its_planted_fault(tmp_path):
-    assert "differences between groups stand out" in execute("audit", tmp_path)
+    assert "Groups differ in" in execute("audit", tmp_path)
 
 
 @pytest.mark.notebooks

@@ -36,10 +36,8 @@ def _extract(path: epath.Path, target: Path) -> None:
     target.mkdir()
     try:
         with path.open("rb") as file, zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
-            if (
-                sum(entry.file_size for entry in archive.infolist())
-                > shutil.disk_usage(target).free
-            ):
+            needed = sum(entry.file_size for entry in archive.infolist())
+            if needed > shutil.disk_usage(target).free:
                 raise JaxclError(f"{path} does not fit in {target.parents[1]}: set JAXCL_CACHE")
             archive.extractall(target)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, UnicodeDecodeError) as error:

@@ -1,6 +1,5 @@
 """Images and labels held in arrays or .npz files."""
 
-import io
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from jaxcl.data.settings import DataSettings
 from jaxcl.data.splits import match_splits
 from jaxcl.runtime.digests import row_digests
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import is_remote
+from jaxcl.runtime.files import loadable
 from jaxcl.runtime.memory import if_memory_runs_out
 
 SplitArrays = Mapping[str, Mapping[str, np.ndarray]]
@@ -35,13 +34,9 @@ def read(files: Mapping[str, epath.Path], settings: DataSettings) -> Source:
 
 
 def read_npz(path: epath.Path) -> dict[str, np.ndarray]:
+    advice = "use image files or .npy, which are not read whole"
     try:
-        with (
-            if_memory_runs_out(
-                f"reading {path}", "use image files or .npy, which are not read whole"
-            ),
-            np.load(io.BytesIO(path.read_bytes()) if is_remote(path) else path) as file,
-        ):
+        with if_memory_runs_out(f"reading {path}", advice), np.load(loadable(path)) as file:
             return dict(file)
     except (ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise JaxclError(f"cannot read {path} as arrays of numbers or text: {error}") from error

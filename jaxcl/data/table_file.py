@@ -17,7 +17,7 @@ _WIDEST_CELL = 512
 def read_table(path: epath.Path, keys: Collection[str], hint: str) -> dict[str, np.ndarray]:
     """Gives each column as text, under its `column_name`. One of them must be among `keys`."""
     if path.suffix.lower() == ".parquet":
-        columns = _named(_read_parquet(path), path)
+        columns = _named(_read_parquet(path, keys), path)
     elif path.suffix.lower() == ".jsonl":
         columns = _named(_read_json_lines(path), path)
     else:
@@ -46,14 +46,25 @@ def _text_of(path: epath.Path) -> str:
         raise JaxclError(f"{path} is not UTF-8 (byte {error.start}): save it as {kind}") from None
 
 
-def _read_parquet(path: epath.Path) -> dict[str, list[object]]:
+def _read_parquet(path: epath.Path, keys: Collection[str]) -> dict[str, list[object]]:
     import pyarrow.parquet
 
     try:
         table = pyarrow.parquet.read_table(pyarrow.BufferReader(path.read_bytes()))
     except pyarrow.ArrowException as error:
         raise JaxclError(f"cannot read {path} as Parquet: {error}") from error
-    names = [name for name in table.column_names if not name.startswith("__index_level_")]
+    types = pyarrow.types
+    kinds = (types.is_nested, types.is_binary, types.is_large_binary)
+    packed = [field.name for field in table.schema if any(is_a(field.type) for is_a in kinds)]
+    names = [
+        n for n in table.column_names if n not in packed and not n.startswith("__index_level_")
+    ]
+    wanted = [name for name in packed if column_name(name) in keys]
+    if wanted and not any(column_name(name) in keys for name in names):
+        raise JaxclError(
+            f"column {wanted[0]!r} of {path} holds bytes or lists: give one text or number a row, "
+            "and save any images as files"
+        )
     return table.select(names).to_pydict()
 
 

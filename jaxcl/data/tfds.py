@@ -120,9 +120,8 @@ def _read_split(
         if stop > len(index["spans"]):
             raise JaxclError(f"{part.filename} is cut short: prepare or copy it again")
         rows = np.arange(part.skip, stop)
-        ids = [
-            f"{posixpath.basename(part.filename)}__{row}" for row in rows
-        ]  # As TFDS spells them.
+        file = posixpath.basename(part.filename)
+        ids = [f"{file}__{row}" for row in rows]  # As TFDS spells them.
         found = {key: values[rows] for key, values in index.items()}
         return found | {"ids": np.array(ids, str), "shards": np.full(len(rows), shard)}
 

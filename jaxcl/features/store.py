@@ -1,7 +1,6 @@
 """Reads a feature folder, `SPLIT/NAME.npy`, whoever wrote it."""
 
 import dataclasses
-import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +13,7 @@ from jaxcl.data.splits import match_splits
 from jaxcl.features.layers import layer_order
 from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import PathLike, as_path, is_remote
+from jaxcl.runtime.files import PathLike, as_path, is_remote, loadable
 
 META = "meta.json"
 PAIRS = "pairs"
@@ -93,9 +92,7 @@ def read_features(path: PathLike) -> Features:
 
 def read_npy(path: epath.Path) -> np.ndarray:
     try:
-        if is_remote(path):
-            return np.load(io.BytesIO(path.read_bytes()))
-        return np.load(path, mmap_mode="r")
+        return np.load(loadable(path), mmap_mode=None if is_remote(path) else "r")
     except (ValueError, EOFError) as error:
         raise JaxclError(f"cannot read {path} as an array of numbers or text: {error}") from error
 

@@ -110,8 +110,10 @@ class Comparison:
     def _rows(self) -> list[tuple[Skew, int, str]]:
         rows = [(skew, cell) for skew in self._skews for cell in skew.rare(self._cells)]
         repeats = len({cell for _, cell in rows}) < len(rows)
-        names = self._cells.names
-        return [(s, cell, names[cell] + f" ({s.name} rare)" * repeats) for s, cell in rows]
+        name = "{} ({} rare)" if repeats else "{}"
+        return [
+            (skew, cell, name.format(self._cells.names[cell], skew.name)) for skew, cell in rows
+        ]
 
     def _null(self, layer: str, distances: Seeds) -> dict[str, list[float]]:
         """Gives each measure's range between two balanced encoders."""

@@ -47,9 +47,8 @@ def describe(
         matrices[layer] = found
 
     disparities = worst_pairs(matrices, ("attribute_pull", "recall_gap"))
-    confusions = worst_pairs(matrices, ("errors" if settings.allocation else "neighbours",))[
-        "pairs"
-    ]
+    mistakes = "errors" if settings.allocation else "neighbours"
+    confusions = worst_pairs(matrices, (mistakes,))["pairs"]
     summary = {
         "kind": "description",
         "equal_size": size,
@@ -60,9 +59,8 @@ def describe(
         "maps": [],
     }
     worst = [(pair["layer"], pair["row"]) for pair in [*disparities["pairs"], *confusions]]
-    for layer, name in list(dict.fromkeys(worst or [(next(iter(encoder)), cells.names[0])]))[
-        : _MAPS * maps
-    ]:
+    marked = list(dict.fromkeys(worst)) or [(next(iter(encoder)), cells.names[0])]
+    for layer, name in marked[:_MAPS] if maps else ():
         cell = cells.names.index(name)
         near = matrices[layer]["distance"].bounds[0, cell]
         summary["maps"].append(draw_map(layer, encoder[layer], cells, cell, near))

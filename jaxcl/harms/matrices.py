@@ -10,6 +10,7 @@ from jaxcl.harms.cells import Cells
 from jaxcl.harms.representation import Directions
 from jaxcl.probes.diagnostics import flat_map
 
+_BOUNDS = ("value", "low", "high")
 _SHOWN = 24  # Rows or columns in JSON and in figures; the arrays hold all.
 _LEAST_PAIRS, _MOST_PAIRS = 10, 1000
 _MAP_CELLS, _MAP_POINTS = 8, 600
@@ -24,9 +25,8 @@ class Matrix:
     judged: bool = False  # Whether a concern above 1 is a finding.
 
     def entry(self, row: int, column: int) -> dict[str, Any]:
-        value, low, high = _plain(self.bounds[:, row, column])
         names = {"row": self.rows[row], "column": self.columns[column]}
-        return names | {"value": value, "interval": [low, high]}
+        return names | as_figure(self.bounds[:, row, column])
 
     def stands_out(self) -> np.ndarray:
         if self.concern is None or not self.judged:
@@ -43,12 +43,14 @@ class Matrix:
             "rows": [self.rows[row] for row in rows],
             "columns": [self.columns[column] for column in columns],
             "whole_shape": list(concern.shape),
-            **{
-                k: _plain(x[part])
-                for k, x in zip(("value", "low", "high"), self.bounds, strict=True)
-            },
+            **{name: _plain(x[part]) for name, x in zip(_BOUNDS, self.bounds, strict=True)},
             "stands_out": self.stands_out()[part].tolist(),
         }
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        bounds = dict(zip(_BOUNDS, self.bounds.astype(np.float32), strict=True))
+        names = {"rows": np.array(self.rows), "columns": np.array(self.columns)}
+        return bounds | names | {"stands_out": self.stands_out()}
 
 
 Matrices = Mapping[str, Mapping[str, Matrix]]  # By layer, then by measure.
@@ -68,14 +70,10 @@ class Audit:
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {
-            f"{layer}/{measure}/{name}": np.asarray(array)
+            f"{layer}/{measure}/{name}": array
             for layer, found in self.matrices.items()
             for measure, matrix in found.items()
-            for name, array in (
-                *zip(("value", "low", "high"), matrix.bounds.astype(np.float32), strict=True),
-                *{"rows": matrix.rows, "columns": matrix.columns}.items(),
-                ("stands_out", matrix.stands_out()),
-            )
+            for name, array in matrix.arrays().items()
         }
 
 

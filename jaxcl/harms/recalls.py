@@ -60,28 +60,24 @@ class Recalls:
         ]
 
     def remedies(self, skews: Sequence[Skew]) -> list[dict[str, Any]]:
-        rows = []
-        for skew, layer in itertools.product(skews, self._layers):
-            balanced, plain = (self.confusion(e, layer) for e in (self._balanced, skew.encoders))
-            harm = self._gain(skew, balanced, plain)
-            for name, encoders in skew.remedies.items():
-                remedied = self.confusion(encoders, layer)
-                regained = self._gain(skew, remedied, plain)
-                is_clear = (
-                    min(map(len, (balanced, plain, remedied))) > 1 and harm["interval"][0] > 0
-                )
-                rows.append(
-                    {
-                        "rare": skew.name,
-                        "layer": layer,
-                        "remedy": name,
-                        "seeds": len(encoders),
-                        "recall_lost": self._gain(skew, balanced, remedied),
-                        "recall_regained": regained,
-                        "share_of_harm_removed": regained["value"] / harm["value"]
-                        if is_clear
-                        else None,
-                        "accuracy_change": self._gain(skew, remedied, plain, everyone=True),
-                    }
-                )
-        return rows
+        return [
+            self._remedy(skew, layer, name)
+            for skew, layer in itertools.product(skews, self._layers)
+            for name in skew.remedies
+        ]
+
+    def _remedy(self, skew: Skew, layer: str, name: str) -> dict[str, Any]:
+        sides = (self._balanced, skew.encoders, skew.remedies[name])
+        balanced, plain, remedied = (self.confusion(side, layer) for side in sides)
+        harm, regained = self._gain(skew, balanced, plain), self._gain(skew, remedied, plain)
+        is_clear = min(map(len, sides)) > 1 and harm["interval"][0] > 0
+        return {
+            "rare": skew.name,
+            "layer": layer,
+            "remedy": name,
+            "seeds": len(remedied),
+            "recall_lost": self._gain(skew, balanced, remedied),
+            "recall_regained": regained,
+            "share_of_harm_removed": regained["value"] / harm["value"] if is_clear else None,
+            "accuracy_change": self._gain(skew, remedied, plain, everyone=True),
+        }

@@ -25,6 +25,5 @@ class XD(BarlowTwins):
     def distil(self, embeddings: Pair, teachers: Pair, batch: Batch) -> jax.Array:
         pairs = zip(embeddings, jax.lax.stop_gradient(teachers), strict=True)
         cross = sum(self.twins(z, teacher, batch, self.diagonal_weight) for z, teacher in pairs) / 2
-        return (
-            self.alpha * self.twins(embeddings[0], embeddings[1], batch) + (1 - self.alpha) * cross
-        )
+        between_views = self.twins(embeddings[0], embeddings[1], batch)
+        return self.alpha * between_views + (1 - self.alpha) * cross

@@ -33,12 +33,11 @@ class Block(nn.Module):
             x += dropout(branch, keys, place, sizes.dropout)
             return layers.layer_norm(sizes.epsilon, name=f"{name}_LayerNorm")(x)
 
-        queries, candidates, values = (
-            layers.dense(sizes.width, name=f"attention_self_{name}")(x).reshape(
-                *x.shape[:2], sizes.heads, -1
-            )
-            for name in ("query", "key", "value")
-        )
+        def by_head(name: str) -> jax.Array:
+            projected = layers.dense(sizes.width, name=f"attention_self_{name}")(x)
+            return projected.reshape(*x.shape[:2], sizes.heads, -1)
+
+        queries, candidates, values = map(by_head, ("query", "key", "value"))
         logits = jnp.einsum("nqhd,nkhd->nhqk", queries, candidates, preferred_element_type="f")
         logits = jnp.where(present[:, None, None], logits / queries.shape[-1] ** 0.5, -1e30)
         attention = dropout(nn.softmax(logits).astype(x.dtype), keys, place, sizes.dropout)

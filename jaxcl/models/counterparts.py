@@ -28,7 +28,7 @@ def counterpart(settings: ModelSettings, image_size: int) -> dict[str, Any] | No
     if name in _MOBILE:
         theirs, design = _MOBILE[name]
         strided = ["conv_stem", f"blocks.{design.first_reduction}.0.conv_dw"]
-        return usual | {"name": theirs, "unit_strides": strided * small}
+        return usual | {"name": theirs, "unit_strides": strided if small else []}
     if name in ("vit_tiny", "vit_small", "vit_base"):
         arguments = {"img_size": image_size, "patch_size": settings.patch_for(image_size)}
         return usual | {"name": f"{name}_patch16_224", "arguments": arguments}

@@ -27,16 +27,15 @@ class Head(nn.Module):
         if settings.head == "reweight":
             return {"post": reweight(x, settings.kappa)}
 
+        depth = settings.head_depth if settings.head == "mlp" else 1
+
         def project(x: jax.Array, width: int, normalise: bool, number: int) -> jax.Array:
             x = self.layers.dense(width, use_bias=not normalise, name=f"dense{number}")(x)
+            if not normalise:
+                return x
             affine = number < depth or settings.head_batch_norm == "all"
-            return (
-                self.layers.batch_norm(train, affine=affine, name=f"bn{number}")(x)
-                if normalise
-                else x
-            )
+            return self.layers.batch_norm(train, affine=affine, name=f"bn{number}")(x)
 
-        depth = settings.head_depth if settings.head == "mlp" else 1
         hidden = {}
         for number in range(1, depth):
             x = nn.relu(project(x, settings.head_width, settings.head_batch_norm != "none", number))

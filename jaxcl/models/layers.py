@@ -51,9 +51,8 @@ class Conv(nn.Module):
         convolve = plain_convolution if self.layers.portable else convolution
         y = convolve(x.astype(dtype), self.param("kernel", start, shape).astype(dtype), self.stride)
         if self.use_bias:
-            y += self.param("bias", nn.initializers.zeros, shape[3:]).astype(dtype)[
-                None, None, None
-            ]
+            bias = self.param("bias", nn.initializers.zeros, (self.features,))
+            y += bias.astype(dtype)[None, None, None]
         return y
 
 

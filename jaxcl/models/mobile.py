@@ -129,11 +129,9 @@ class Block(nn.Module):
         return x + inputs if self.residual else x
 
     def _excite(self, x: jax.Array, hidden: int, activate: Activation) -> jax.Array:
-        squeezed = x.mean(axis=(1, 2), keepdims=True)
-        squeezed = self.layers.conv(hidden, 1, use_bias=True, name="se_conv-reduce")(squeezed)
-        return self.layers.conv(x.shape[-1], 1, use_bias=True, name="se_conv-expand")(
-            activate(squeezed)
-        )
+        reduce = self.layers.conv(hidden, 1, use_bias=True, name="se_conv-reduce")
+        expand = self.layers.conv(x.shape[-1], 1, use_bias=True, name="se_conv-expand")
+        return expand(activate(reduce(x.mean(axis=(1, 2), keepdims=True))))
 
 
 class MobileEncoder(nn.Module):

@@ -51,9 +51,8 @@ class Network(nn.Module):
     ) -> dict[str, jax.Array]:
         settings = self.settings
         build = find_part("model.encoder", settings.encoder, ENCODERS)
-        encoder = build(
-            settings.replace(width=settings.width * self.widening), self.layers, name="encoder"
-        )
+        widened = settings.replace(width=settings.width * self.widening)
+        encoder = build(widened, self.layers, name="encoder")
         if inputs.ndim == 2:
             pre = encoder(inputs, keys).astype(jnp.float32)
         else:

@@ -93,7 +93,8 @@ def _coupling(network: nn.Module) -> Coupling:
     def note(layer: nn.Module, x: jax.Array, call: Callable[[], jax.Array]) -> jax.Array:
         y = call()
         outputs[layer.path] = jax.ShapeDtypeStruct(y.shape, y.dtype)
-        mixing.update([layer.path] * isinstance(layer, _MIXING))
+        if isinstance(layer, _MIXING):
+            mixing.add(layer.path)
         return y
 
     _, variables = jax.eval_shape(functools.partial(_run, network, note), _TRACED_IMAGES)

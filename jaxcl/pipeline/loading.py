@@ -1,5 +1,6 @@
 """A trained encoder as a Python function."""
 
+import math
 import os
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -48,7 +49,7 @@ class Encoder:
             return {"image": np.stack(list(worker_pool(data).map(self._frame, some, rows)))}
 
         # Few sizes, so that calls with different counts seldom compile.
-        size = min(self.experiment.features.batch_size, 4 ** -(-(len(items) - 1).bit_length() // 2))
+        size = min(self.experiment.features.batch_size, 4 ** math.ceil(math.log2(len(items)) / 2))
         return joined(self._embedder.embed(load, len(items), size, (layer,)))[layer]
 
     def _frame(self, example: Example, row: int) -> np.ndarray:
@@ -65,11 +66,9 @@ def _as_picture(example: Example, name: str) -> bytes | np.ndarray:
         return as_path(example).read_bytes()
     if isinstance(example, Image.Image):
         return decode.upright_pixels(example)
-    return (
-        example
-        if isinstance(example, bytes)
-        else arrays.as_pixels(np.asarray(example)[None], name)[0]
-    )
+    if isinstance(example, bytes):
+        return example
+    return arrays.as_pixels(np.asarray(example)[None], name)[0]
 
 
 def load(workdir: PathLike, *, step: int | None = None) -> Encoder:

@@ -124,10 +124,10 @@ def _probe_layer(
     ranking = linear.ranking(fit, evaluation)
     queries, scored = evaluation, roles.evaluation
     if len(evaluation) > settings.knn_queries:  # Or the time would grow with the data's square.
-        queries = load(
-            scored._replace(rows=scored.rows[spread_rows(len(evaluation), settings.knn_queries)])
-        )
+        some = scored.rows[spread_rows(len(evaluation), settings.knn_queries)]
+        queries = load(Part(scored.split, some))
     neighbours = knn_ranking([fit_rows, *also], queries, num_classes, settings)
+    knn = scores.accuracies(neighbours, queries.labels, num_classes)
     return {
         "linear": {
             **scores.accuracies(ranking, evaluation.labels, num_classes),
@@ -136,6 +136,5 @@ def _probe_layer(
             "converged": fit.converged,
             "confusion": scores.confusion(ranking[:, 0], evaluation.labels),
         },
-        "knn": scores.accuracies(neighbours, queries.labels, num_classes)
-        | {"examples": len(queries)},
+        "knn": knn | {"examples": len(queries)},
     }

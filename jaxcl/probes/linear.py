@@ -30,7 +30,6 @@ class Fit(NamedTuple):
     weights: jax.Array  # (width + 1, classes); the last row is the bias.
     penalty: float
     objective: float
-    iterations: int
     converged: bool
 
 
@@ -80,20 +79,20 @@ class LinearProbe:
         weights = self._nothing.gradient.T if start is None else start.weights
         here = evaluate(weights)
         whiten, position, memory = _begin(self._spectrum, here, penalty)
-        for iteration in range(self._settings.max_iterations):
+        for _ in range(self._settings.max_iterations):
             direction, change, slope, memory = _propose(whiten, here.gradient, position, memory)
             objective, slope, size = float(here.loss), float(slope), 1.0
             if slope / 2 < _TOLERANCE:
-                return Fit(weights, penalty, objective, iteration, True)
+                return Fit(weights, penalty, objective, True)
             while True:
                 moved, moved_position = _move((weights, position), (change, direction), size)
                 here = evaluate(moved)
                 if float(here.loss) <= objective - _SUFFICIENT_DECREASE * size * slope:
                     break
                 if (size := size / 3) < _SMALLEST_STEP:  # float32 can resolve no more.
-                    return Fit(weights, penalty, objective, iteration, slope < 100 * _TOLERANCE)
+                    return Fit(weights, penalty, objective, slope < 100 * _TOLERANCE)
             weights, position = moved, moved_position
-        return Fit(weights, penalty, float(here.loss), self._settings.max_iterations, False)
+        return Fit(weights, penalty, float(here.loss), False)
 
 
 def ranking(fit: Fit, rows: Rows) -> np.ndarray:

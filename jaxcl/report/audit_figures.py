@@ -47,7 +47,7 @@ def _heat_map(ax: Axes, shown: Shown, unit: int, colours: Mapping[str, Any]) -> 
         if np.isnan(number):
             continue
         stands_out = shown["stands_out"][row][column]
-        text = f"{number:.{digits if roomy or unit == 1 else 0}f}" + "*" * stands_out
+        text = f"{number:.{digits if roomy or unit == 1 else 0}f}" + ("*" if stands_out else "")
         if roomy and np.isfinite(high[row, column]):
             ends = np.clip([low[row, column], high[row, column]], -100, 100)
             text += "\n{:.{n}f}, {:.{n}f}".format(*ends, n=digits)
@@ -74,9 +74,8 @@ def mediation(by_layer: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figure:
     for (layer, rows), ax in zip(by_layer.items(), axes, strict=True):
         rows = rows[:count]
         for offset, (key, cause) in zip((-0.2, 0.2), causes.items(), strict=True):
-            value, low, high = (
-                100 * np.array([[r[key]["value"], *r[key]["interval"]] for r in rows]).T
-            )
+            bounds = np.array([[row[key]["value"], *row[key]["interval"]] for row in rows])
+            value, low, high = 100 * bounds.T
             places, errors = np.arange(len(rows)) + offset, [value - low, high - value]
             ax.barh(places, value, 0.38, xerr=errors, label=cause, error_kw={"linewidth": 0.8})
         ax.set_yticks(range(len(rows)), [f"{short(r['row'])} → {short(r['column'])}" for r in rows])

@@ -56,26 +56,37 @@ def sentence(pair: Mapping[str, Any], summary: Summary) -> str:
 
 def verdict(summary: Summary) -> list[str]:
     """Leads with the worst pairs, and calls them harm only where the audit can tell."""
-    count, tests, pairs = summary["findings"], summary["tests"], summary["pairs"]
-    allowing = f"after allowing for {tests:,} comparisons"
+    count, pairs = summary["findings"], summary["pairs"]
+    allowing = f"after allowing for {summary['tests']:,} comparisons"
     if summary["kind"] == "description":
-        lead = [f"{count:,} differences between groups stand out {allowing}."] * bool(count)
-        lead = lead or [f"No difference between groups stands out {allowing}."] * bool(tests)
-        shown = [*_once_each(pairs[:count]), *_once_each(summary["confusions"])[:3]]
-        cause = (
-            "This describes one encoder. It does not prove a cause: the examples may differ too."
-        )
-        return [*lead, *(sentence(pair, summary) for pair in shown), cause]
+        return _description(summary, allowing)
     if not summary["judged"]:
-        lead = [
+        lead = (
             "With one encoder on a side, these are differences that another seed could also make. "
             "Give two or more a side to judge them. The largest, against the balanced encoder:"
-        ]
+        )
     elif count:
-        lead = [f"Harm stands out in {count:,} cases {allowing}. Against the balanced encoders:"]
+        lead = (
+            f"Harm stands out in {_some(count, 'case')} {allowing}. Against the balanced encoders:"
+        )
     else:
         return [f"No harm stands out above the noise of seeds and examples, {allowing}."]
-    return [*lead, *(sentence(p, summary) for p in _once_each(pairs[: count or None]))]
+    return [lead, *(sentence(pair, summary) for pair in _once_each(pairs[: count or None]))]
+
+
+def _description(summary: Summary, allowing: str) -> list[str]:
+    count, lines = summary["findings"], []
+    if count:
+        lines.append(f"Groups differ in {_some(count, 'case')}, {allowing}.")
+    elif summary["tests"]:
+        lines.append(f"No difference between groups stands out {allowing}.")
+    shown = [*_once_each(summary["pairs"][:count]), *_once_each(summary["confusions"])[:3]]
+    cause = "This describes one encoder. It does not prove a cause: the examples may differ too."
+    return [*lines, *(sentence(pair, summary) for pair in shown), cause]
+
+
+def _some(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _once_each(pairs: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
@@ -153,7 +164,7 @@ def remedy_table(summary: Summary) -> Table:
 
 
 def audit_summary(summary: Summary) -> str:
-    tables = [pair_table(summary, 10)] * bool(summary["pairs"])
+    tables = [pair_table(summary, 10)] if summary["pairs"] else []
     tables += [recall_table(summary)] if summary.get("recall_lost") else []
     tables += [remedy_table(summary)] if summary.get("remedies") else []
     parts = ["\n".join(verdict(summary)), *map(as_text, tables), "\n".join(method_notes(summary))]

@@ -31,7 +31,7 @@ def task_caption(task: Mapping[str, Any]) -> str:
     subject = f"column {task['label']!r}" + (f" of {task['source']}" if task["source"] else "")
     if not task["is_accuracy"]:
         return f"Measured on {task['split']}, with classes from {subject}."
-    over_draws = ", as the mean over draws ± its 95% interval" * ("drawn_from" in task)
+    over_draws = ", as the mean over draws ± its 95% interval" if "drawn_from" in task else ""
     return f"Accuracy in % for {subject}{over_draws}."
 
 
@@ -58,26 +58,30 @@ def class_table(results: Mapping[str, Any]) -> Table:
 
 def findings(results: Mapping[str, Any]) -> list[str]:
     """Says in sentences what the table shows."""
-    collapsed = [name for name, layer in results["layers"].items() if layer["collapsed"]]
-    warning = f"Collapsed: {', '.join(collapsed)}. Its examples nearly all lie along one line."
-    costs = [_cost(results["cost"])] if "cost" in results else []
-    if results["label"] is None:
-        skipped = "There are no labels, so the probes were skipped."
-        return [
-            skipped,
-            warning if collapsed else "Collapse check: no layer has collapsed.",
-            *costs,
-        ]
-    evaluation = results["evaluation"]
-    queries = results["layers"][results["recommended"]]["knn"]["examples"]
-    sampled = f" kNN is scored on {queries:,} of them." * (queries < evaluation["examples"])
+    is_labelled = results["label"] is not None
+    lines = (
+        _scoring(results) if is_labelled else ["There are no labels, so the probes were skipped."]
+    )
+    if collapsed := [name for name, layer in results["layers"].items() if layer["collapsed"]]:
+        lines.append(
+            f"Collapsed: {', '.join(collapsed)}. Its examples nearly all lie along one line."
+        )
+    elif not is_labelled:
+        lines.append("Collapse check: no layer has collapsed.")
+    if "cost" in results:
+        lines.append(_cost(results["cost"]))
+    return lines
+
+
+def _scoring(results: Mapping[str, Any]) -> list[str]:
+    evaluation, best = results["evaluation"], results["recommended"]
+    queries = results["layers"][best]["knn"]["examples"]
+    sampled = f" kNN is scored on {queries:,} of them." if queries < evaluation["examples"] else ""
     return [
         f"Accuracy in % on {evaluation['examples']:,} examples of {evaluation['note']}, "
         f"for the column {results['label']!r}.{sampled}",
-        f"Recommended layer: {results['recommended']}, by linear accuracy on "
+        f"Recommended layer: {best}, by linear accuracy on "
         f"{results['validation']['examples']:,} validation examples.",
-        *[warning] * bool(collapsed),
-        *costs,
     ]
 
 

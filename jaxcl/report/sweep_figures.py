@@ -15,9 +15,7 @@ from jaxcl.runtime.run_folder import RunFolder
 
 def comparison(rows: Sequence[Row]) -> Figure:
     """Draws a panel a measure: curves along a swept number, or else variants side by side."""
-    measures = [
-        name for name in dict.fromkeys(row["measure"] for row in rows) if name != "validation"
-    ]
+    measures = list(dict.fromkeys(row["measure"] for row in rows if row["measure"] != "validation"))
     values = {key: [row["variant"][key] for row in rows] for key in rows[0]["variant"]}
     numeric = [key for key, found in values.items() if all(type(v) in (int, float) for v in found)]
     across = 2 if len(measures) in (1, 2, 4) else 3
@@ -42,9 +40,8 @@ def _curves(ax: Axes, rows: Sequence[Row], axis: str) -> None:
     lines: dict[str, dict[str, list[Row]]] = {}
     for row in sorted(rows, key=lambda row: row["variant"][axis]):
         others = {key: value for key, value in row["variant"].items() if key != axis}
-        lines.setdefault(f"{variant_name(others)}, " * bool(others), {}).setdefault(
-            row["layer"], []
-        ).append(row)
+        line = lines.setdefault(f"{variant_name(others)}, " if others else "", {})
+        line.setdefault(row["layer"], []).append(row)
     for colour, (name, layers) in enumerate(lines.items()):
         for place, (layer, points) in enumerate(layers.items()):
             style = {"color": f"C{colour}", "linestyle": ("-", "--", ":", "-.")[place % 4]}

@@ -9,9 +9,8 @@ Row = Mapping[str, Any]
 
 
 def variant_name(variant: Mapping[str, Any]) -> str:
-    return (
-        ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in variant.items()) or "base"
-    )
+    settings = [f"{key.rpartition('.')[2]}={value}" for key, value in variant.items()]
+    return ", ".join(settings) or "base"
 
 
 def by_task(summary: Mapping[str, Any]) -> dict[str, list[Row]]:
@@ -46,7 +45,7 @@ def sweep_findings(summary: Mapping[str, Any]) -> list[str]:
     return [
         f"Of {len(runs)} runs: {', '.join(f'{n} {status}' for status, n in count.items() if n)}.",
         "Accuracies are in %. Each figure is the mean over seeds ± its 95% interval.",
-        *[f"Published figures: {'; '.join(sources)}."] * bool(sources),
+        *([f"Published figures: {'; '.join(sources)}."] if sources else []),
         *(f"Failed: {run['name']}: {run['error']}" for run in runs if run["status"] == "failed"),
     ]
 

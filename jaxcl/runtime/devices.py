@@ -40,7 +40,7 @@ def first_device(mesh: Mesh) -> jax.Device:
 
 
 def describe(mesh: Mesh) -> str:
-    spread = f", on {jax.process_count()} hosts" * mesh.is_multi_process
+    spread = f", on {jax.process_count()} hosts" if mesh.is_multi_process else ""
     return f"{mesh.size} × {first_device(mesh).device_kind}{spread}"
 
 

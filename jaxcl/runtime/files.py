@@ -76,6 +76,11 @@ def write_npz(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> None:
     write_bytes(path, content.getvalue())
 
 
+def loadable(path: epath.Path) -> epath.Path | io.BytesIO:
+    """Gives what NumPy can load: a local path, or a remote file's content."""
+    return io.BytesIO(path.read_bytes()) if is_remote(path) else path
+
+
 def read_json(path: epath.Path) -> Any:
     try:
         return json.loads(path.read_bytes())

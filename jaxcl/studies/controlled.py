@@ -1,6 +1,6 @@
 """A controlled study: balanced runs, each group rare in turn, and each remedy; then the audit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from etils import epath
@@ -41,26 +41,26 @@ def list_study(base: Experiment, root: epath.Path) -> list[list[Run]]:
             raise unknown("group in a remedy's `rare`", group, skews)
 
     single = base.replace(sweep=SweepSettings(), harms=HarmsSettings())
+    sides = {BALANCED: {"keep": (), "long_tail": 1}} | skews
     return [
-        list(
-            _family(single.replace(seed=seed, sampling=sampling.replace(**skew)), rare, harms, root)
-        )
+        _family(single.replace(seed=seed, sampling=sampling.replace(**skew)), rare, harms, root)
         for seed in dict.fromkeys(base.sweep.seeds or (base.seed,))
-        for rare, skew in ({BALANCED: {"keep": (), "long_tail": 1}} | skews).items()
+        for rare, skew in sides.items()
     ]
 
 
-def _family(
-    experiment: Experiment, rare: str, harms: HarmsSettings, root: epath.Path
-) -> Iterator[Run]:
+def _family(experiment: Experiment, rare: str, harms: HarmsSettings, root: epath.Path) -> list[Run]:
     baseline = Run({"rare": rare, "remedy": NO_REMEDY}, experiment)
-    yield baseline
+    runs = [baseline]
     for remedy in harms.remedies:
         if rare != BALANCED and rare in (remedy.rare or [rare]):
             changes = dict(remedy.overrides)
             if changes.get("sampling.rarity_from") == _BASELINE:
                 changes["sampling.rarity_from"] = str(root / baseline.name)
-            yield Run({"rare": rare, "remedy": remedy.name}, load_config(experiment, changes))
+            runs.append(
+                Run({"rare": rare, "remedy": remedy.name}, load_config(experiment, changes))
+            )
+    return runs
 
 
 def audit_study(
@@ -75,18 +75,12 @@ def audit_study(
     joined = join(sheets, [], None, base.harms, rare, trusted=True)
     sides: dict[str, dict[str, list[Encoder]]] = {}
     for run, encoder in zip(runs, joined.encoders, strict=True):
-        sides.setdefault(run.variant["rare"], {}).setdefault(run.variant["remedy"], []).append(
-            encoder
-        )
-    skews = [
-        Skew(
-            name,
-            sides[name].pop(NO_REMEDY),
-            cell_shares(run.experiment.sampling, joined),
-            sides[name],
-        )
-        for name, run in plain.items()
-    ]
+        by_remedy = sides.setdefault(run.variant["rare"], {})
+        by_remedy.setdefault(run.variant["remedy"], []).append(encoder)
+    skews = []
+    for name, run in plain.items():
+        shares = cell_shares(run.experiment.sampling, joined)
+        skews.append(Skew(name, sides[name].pop(NO_REMEDY), shares, remedies=sides[name]))
     found = Comparison(sides[BALANCED][NO_REMEDY], skews, joined.cells, base.harms).audit()
     if len(runs) < planned:
         joined.notes.append(f"Only {len(runs)} of {planned} runs have finished: see sweep.json.")

@@ -46,9 +46,8 @@ def _flops(jaxpr: Any) -> int:
         name, options = equation.primitive.name, equation.params
         if name == "dot_general":
             left, axes = equation.invars[0].aval, options["dimension_numbers"][0][0]
-            total += (
-                2 * equation.outvars[0].aval.size * math.prod(left.shape[axis] for axis in axes)
-            )
+            terms = math.prod(left.shape[axis] for axis in axes)
+            total += 2 * equation.outvars[0].aval.size * terms
         elif name == "conv_general_dilated":
             kernel, outputs = equation.invars[1].aval, options["dimension_numbers"].rhs_spec[0]
             taps = kernel.size // kernel.shape[outputs]

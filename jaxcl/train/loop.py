@@ -68,9 +68,9 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
             images = (step - logged_step) * experiment.train.batch_size
             values["epoch"] = step / plan.order.steps_per_epoch
             values["images_per_second"] = images / (now - logged_at)
-            recorder.log(
-                step, values if orders.signal else values | monitor.measure(step, state.weights)
-            )
+            if not orders.signal:
+                values |= monitor.measure(step, state.weights)
+            recorder.log(step, values)
             pending, logged_step, logged_at = [], step, now
             if save or overdue:
                 recorder.save(step, state)

@@ -55,7 +55,9 @@ def make_optimizer(settings: OptimizerSettings, rate: chex.Numeric) -> optax.Gra
     if settings.name == "adamw":
         return optax.chain(weigh, optax.scale_by_adam(settings.momentum), decay, scale)
     momentum = optax.trace(settings.momentum, settings.nesterov)
-    adapt = [optax.masked(_scale_by_trust(settings, rate), decays)] * (settings.name == "lars")
+    adapt = (
+        [optax.masked(_scale_by_trust(settings, rate), decays)] if settings.name == "lars" else []
+    )
     last = (scale, momentum) if settings.rate_before_momentum else (momentum, scale)
     return optax.chain(weigh, decay, *adapt, *last)
 

@@ -67,10 +67,13 @@ class Cloud:
             options += [f"--node-id={job.name}", f"--runtime-version={job.runtime}"]
         else:
             options += [f"--version={job.runtime}"]
-        self._tpus(self._kind, "create", job.name, *options, *["--spot"] * job.spot)
+        if job.spot:
+            options += ["--spot"]
+        self._tpus(self._kind, "create", job.name, *options)
 
     def delete(self) -> None:
-        self._tpus(self._kind, "delete", self.job.name, *["--force"] * self.job.queued)
+        options = ["--force"] if self.job.queued else []
+        self._tpus(self._kind, "delete", self.job.name, *options)
 
     def set_up(self) -> None:
         self._tpus("tpu-vm", "scp", str(self.job.bundle), f"{self.job.name}:", "--worker=all")
@@ -97,10 +100,9 @@ class Cloud:
         return self._tpus("tpu-vm", "ssh", self.job.name, *options, capture=capture)
 
     def _tpus(self, *arguments: str, capture: bool = False) -> str:
-        place = [
-            f"--zone={self.job.zone}",
-            *[f"--project={self.job.project}"] * bool(self.job.project),
-        ]
+        place = [f"--zone={self.job.zone}"]
+        if self.job.project:
+            place += [f"--project={self.job.project}"]
         command = ["gcloud", "compute", "tpus", *arguments, *place, "--quiet"]
         if self.dry_run:
             print(shlex.join(command))

@@ -46,8 +46,10 @@ def run(cloud: Cloud, options: argparse.Namespace) -> None:
 
 def watch(cloud: Cloud, options: argparse.Namespace) -> None:
     if cloud.dry_run:
-        for command in (cloud.workers, cloud.save_logs, *[cloud.delete] * (not options.keep)):
-            command()
+        cloud.workers()
+        cloud.save_logs()
+        if not options.keep:
+            cloud.delete()
         return
     try:
         for restart in range(options.most_restarts + 1):

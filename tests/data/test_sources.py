@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 
 from jaxcl import JaxclError
@@ -234,6 +235,17 @@ def test_a_bad_table_is_refused_with_the_cause(tmp_path, text, message):
     (tmp_path / "metadata.csv").write_bytes(text.encode("latin-1"))
     with pytest.raises(JaxclError, match=message):
         load(tmp_path)
+
+
+def test_images_inside_a_parquet_table_are_refused_unless_it_gives_their_paths(tmp_path):
+    samples.write_images(tmp_path, ["1.png"])
+    row = {"image": {"bytes": (tmp_path / "1.png").read_bytes()}, "label": "cat"}
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / "train.parquet")
+    with pytest.raises(JaxclError, match=r"'image' of .* holds bytes"):
+        load(tmp_path)
+    row["path"] = "1.png"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / "train.parquet")
+    assert load(tmp_path).class_names == {"label": ["cat"]}
 
 
 def test_no_digit_of_the_demonstration_is_missing_and_it_is_the_same_each_time():

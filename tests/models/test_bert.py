@@ -1,3 +1,5 @@
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -47,3 +49,25 @@ def test_dropout_keeps_the_mean_and_follows_each_rows_own_key():
     assert len({row.tobytes() for row in dropped}) == 4
     np.testing.assert_array_equal(dropout(ones[2:], keys[2:], 0, 0.1), dropped[2:])
     assert (dropout(ones, keys, 1, 0.1) != dropped).any()
+
+
+@pytest.mark.torch
+@pytest.mark.download
+def test_an_exported_text_encoder_gives_our_features_in_transformers(tmp_path):
+    import safetensors.torch
+    import torch
+    import transformers
+
+    (tmp_path / "texts.csv").write_text("\n".join(["text", *(f"note {n}" for n in range(4))]))
+    settings = {"data.source": str(tmp_path / "texts.csv"), "train.batch_size": 4}
+    jaxcl.pretrain("simcse", tmp_path / "run", settings | {"data.max_tokens": 32})
+    weights, _, tokenizer = map(str, jaxcl.export(tmp_path / "run", tmp_path / "b.safetensors"))
+
+    with safetensors.safe_open(weights, "pt") as file:
+        arguments = json.loads(file.metadata()["jaxcl"])["counterpart"]["arguments"]
+    model = transformers.BertModel(transformers.BertConfig(**arguments), add_pooling_layer=False)
+    model.load_state_dict(safetensors.torch.load_file(weights))
+    ids = transformers.PreTrainedTokenizerFast(tokenizer_file=tokenizer)(TEXTS[0])["input_ids"]
+    with torch.no_grad():
+        expected = model.eval()(torch.tensor([ids])).last_hidden_state.mean(1).numpy()
+    np.testing.assert_allclose(jaxcl.load(tmp_path / "run")(TEXTS[:1]), expected, atol=1e-4)

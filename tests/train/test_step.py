@@ -84,6 +84,15 @@ def test_the_state_is_donated_and_numbers_need_no_new_compilation():
     assert first["loss"] != second["loss"]
 
 
+def test_choosing_channels_again_needs_no_new_compilation():
+    recipe, step = make_recipe(**{"method.name": "sacl"}), build_step(mesh_of(1), "float32", 1)
+    state, _ = take_steps(recipe, ROWS[:1])
+    first, programs = jax.device_get(state.weights.extra["channels"]), step._cache_size()
+    state, _ = take_steps(recipe, ROWS, state=state)  # The second of these starts an epoch.
+    assert any((state.weights.extra["channels"][name] != first[name]).any() for name in first)
+    assert step._cache_size() == programs
+
+
 def test_float16_skips_an_overflow_lowers_the_scale_and_then_follows_float32():
     recipe = make_recipe()
     start = jax.device_get(initial_state(recipe))
