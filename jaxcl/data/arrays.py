@@ -10,14 +10,14 @@ from etils import epath
 from jaxcl.data.dataset import Source, Split
 from jaxcl.data.labels import column_name
 from jaxcl.data.settings import DataSettings
-from jaxcl.data.splits import match_splits
+from jaxcl.data.splits import match_splits, role_in
 from jaxcl.runtime.digests import row_digests
 from jaxcl.runtime.errors import JaxclError, listing
 from jaxcl.runtime.files import loadable
 from jaxcl.runtime.memory import if_memory_runs_out
 
 SplitArrays = Mapping[str, Mapping[str, np.ndarray]]
-_IMAGE_KEYS = ("image", "images", "x")
+_IMAGE_KEYS = ("image", "images", "x", "X")
 _CHANNELS = (1, 3, 4)
 
 
@@ -30,7 +30,22 @@ def find_files(path: epath.Path, settings: DataSettings) -> dict[str, epath.Path
 
 
 def read(files: Mapping[str, epath.Path], settings: DataSettings) -> Source:
-    return from_arrays({name: read_npz(file) for name, file in files.items()}, settings)
+    arrays = {name: read_npz(file) for name, file in files.items()}
+    if list(arrays) == ["train"]:
+        arrays = _by_split(arrays["train"]) or arrays
+    return from_arrays(arrays, settings)
+
+
+def _by_split(arrays: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
+    """Divides a file of `x_train`, `y_test` and so on, as Keras and MedMNIST save them."""
+    splits: dict[str, dict[str, np.ndarray]] = {}
+    for key, values in arrays.items():
+        role, rest = role_in(key)
+        if role:
+            splits.setdefault(role, {})[rest] = values
+    names = {key: values for key, values in arrays.items() if key.endswith("_names")}
+    has_images = splits.get("train", {}).keys() & _IMAGE_KEYS
+    return {role: fields | names for role, fields in splits.items()} if has_images else {}
 
 
 def read_npz(path: epath.Path) -> dict[str, np.ndarray]:

@@ -2,15 +2,17 @@
 
 import collections
 import os
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 from etils import epath
 
 from jaxcl.data.dataset import Source
 from jaxcl.data.image_files import FileList, read_files
+from jaxcl.data.labels import clean_text
 from jaxcl.data.settings import DataSettings
-from jaxcl.data.splits import match_splits
-from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.data.splits import match_splits, usual_role, usual_roles
+from jaxcl.runtime.errors import JaxclError, counted, listing
 from jaxcl.runtime.files import is_remote
 from jaxcl.runtime.messages import say
 
@@ -18,6 +20,7 @@ _IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
     | {".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".heic", ".heif"}
 )
+_MAY_HOLD_LABELS = (".csv", ".tsv", ".jsonl", ".parquet", ".npz", ".xlsx", ".xls", ".ods")
 
 
 def is_clutter(name: str) -> bool:
@@ -25,44 +28,88 @@ def is_clutter(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "__pycache__", "@eaDir")
 
 
+def is_image_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in _IMAGE_SUFFIXES
+
+
+def shared_folders(paths: Sequence[str]) -> list[str]:
+    """Gives the folders with which all of `paths` start."""
+    return os.path.commonprefix(paths).split("/")[:-1]  # noqa: RUF071
+
+
 def subfolders(root: epath.Path) -> list[str]:
     return sorted(p.name for p in root.iterdir() if not is_clutter(p.name) and p.is_dir())
 
 
 def read(root: epath.Path, settings: DataSettings) -> Source:
-    images, ignored = _walk(root)
-    tops = sorted({path.partition("/")[0] for path in images if "/" in path})
-    folders = match_splits(tops, settings.named_splits())
-    prefixes = {name: f"{folder}/" for name, folder in folders.items()} or {"train": ""}
+    images, others = _walk(root)
+    prefixes = _split_folders(images, settings)
     paths = {name: [p for p in images if p.startswith(start)] for name, start in prefixes.items()}
-    if outside := len(images) - sum(map(len, paths.values())):
-        ignored[f"images outside {' and '.join(prefixes.values())}"] = outside
-    if ignored:
-        say(f"Ignoring in {root}: {listing(f'{n} {kind}' for kind, n in ignored.most_common())}")
+    _say_ignored(root, others, len(images) - sum(map(len, paths.values())), prefixes.values())
     if not paths["train"]:
         raise JaxclError(f"{root} holds no images, no train.npz and no metadata.csv")
 
-    classes = {name: _class_folders(paths[name], prefixes[name]) for name in paths}
-    known = set(classes["train"]) - {""}
+    known = set(map(clean_text, set(_class_folders(paths["train"], prefixes["train"])))) - {""}
     if len(known) < 2 or not settings.folders_are_classes:
         return read_files(root, {name: FileList(paths[name], {}) for name in paths}, settings)
     say(f"Taking {len(known)} subfolders as classes (data.folders_are_classes=False to stop that)")
-    lists = {}
-    for name, labels in classes.items():
-        is_container = len(set(labels)) == 1 and labels[0] not in known  # Such as test/images/.
-        lists[name] = FileList(paths[name], {} if is_container else {"label": np.array(labels)})
-    return read_files(root, lists, settings)
+    labels = {name: np.array(_class_folders(paths[name], prefixes[name], known)) for name in paths}
+    return read_files(root, {n: FileList(paths[n], {"label": labels[n]}) for n in paths}, settings)
 
 
-def _class_folders(paths: list[str], prefix: str) -> list[str]:
-    parts = (path.removeprefix(prefix).partition("/") for path in paths)
+def _split_folders(images: list[str], settings: DataSettings) -> dict[str, str]:
+    """Gives the start of each split's paths."""
+    named = settings.named_splits()
+    start = _unwrap(images, "", lambda folder: usual_role(folder) or folder in named.values())
+    tops = sorted(set(_next_folders(images, start)) - {""})
+    roles = usual_roles(tops)
+    if not named and len(roles) < len(tops):  # A class may be named `train` or `valid`.
+        train = tuple(f"{start}{top}/" for top, role in roles.items() if role == "train")
+        is_nested = any("/" in p[len(train[0]) :] for p in images if p.startswith(train))
+        if not (is_nested or (train and len(roles) > 1)):
+            return {"train": start}
+    folders = match_splits(tops, named)
+    return {name: f"{start}{folder}/" for name, folder in folders.items()} or {"train": start}
+
+
+def _class_folders(paths: list[str], start: str, known: Collection[str] = ()) -> list[str]:
+    return _next_folders(paths, _unwrap(paths, start, lambda folder: clean_text(folder) in known))
+
+
+def _unwrap(paths: list[str], start: str, is_meant: Callable[[str], object]) -> str:
+    """Goes down through folders that only wrap all of `paths`, as in `train/train/CLASS`."""
+    for folder in shared_folders(paths)[start.count("/") :]:
+        if is_meant(folder):
+            break
+        start += f"{folder}/"
+    return start
+
+
+def _next_folders(paths: list[str], start: str) -> list[str]:
+    parts = (path.removeprefix(start).partition("/") for path in paths)
     return [folder if slash else "" for folder, slash, _ in parts]
 
 
-def _walk(root: epath.Path) -> tuple[list[str], collections.Counter[str]]:
-    """Gives the images' relative paths in a fixed order, and counts what else is there."""
+def _say_ignored(root: epath.Path, others: list[str], outside: int, read: Iterable[str]) -> None:
+    kinds = collections.Counter(map(_kind_of, others))
+    counts = [counted(count, f"{kind} file") for kind, count in kinds.most_common()]
+    if outside:
+        counts.append(f"{counted(outside, 'image')} outside {' and '.join(read)}")
+    if counts:
+        say(f"Ignoring in {root}: {listing(counts)}")
+    if sources := [path for path in others if _kind_of(path) in _MAY_HOLD_LABELS]:
+        say(f"To read {listing(sources, 3)}, name it as data.source; save a spreadsheet as CSV")
+
+
+def _kind_of(path: str) -> str:
+    name = os.path.basename(path)
+    return "hidden" if is_clutter(name) else os.path.splitext(name)[1].lower() or "suffixless"
+
+
+def _walk(root: epath.Path) -> tuple[list[str], list[str]]:
+    """Gives the relative paths of the images, and of the other files, in a fixed order."""
     images: list[str] = []
-    ignored: collections.Counter[str] = collections.Counter()
+    others: list[str] = []
     tree = root.walk() if is_remote(root) else os.walk(root, onerror=_refuse, followlinks=True)
     for place, children, files in tree:
         folder = epath.Path(place)
@@ -71,14 +118,9 @@ def _walk(root: epath.Path) -> tuple[list[str], collections.Counter[str]]:
         if any(map(is_clutter, prefix.split("/"))):
             continue
         for name in files:
-            suffix = os.path.splitext(name)[1].lower()
-            if is_clutter(name):
-                ignored["hidden files"] += 1
-            elif suffix in _IMAGE_SUFFIXES:
-                images.append(prefix + name)
-            else:
-                ignored[f"{suffix or 'suffixless'} files"] += 1
-    return sorted(images), ignored
+            is_image = is_image_name(name) and not is_clutter(name)
+            (images if is_image else others).append(prefix + name)
+    return sorted(images), sorted(others)
 
 
 def _skips(folder: epath.Path, name: str) -> bool:

@@ -14,7 +14,7 @@ from jaxcl.data.dataset import Source, Split
 from jaxcl.data.index import Index, signature
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.workers import worker_pool
-from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.runtime.errors import JaxclError, counted, listing
 from jaxcl.runtime.files import is_remote
 from jaxcl.runtime.messages import progress, say
 
@@ -45,11 +45,12 @@ def read_files(root: epath.Path, lists: Mapping[str, FileList], settings: DataSe
         is_sound = facts[:, 1] > 0
         splits[name] = split.take(is_sound)
         if broken and settings.skip_broken:
-            say(f"Skipping {len(broken)} broken files of {name}{_by_group(split.take(~is_sound))}")
+            skipped = counted(len(broken), "broken file")
+            say(f"Skipping {skipped} of {name}{_by_group(split.take(~is_sound))}")
     if faults and not settings.skip_broken:
         lines = "".join(f"\n  {path}: {cause}" for path, cause in faults.items())
         raise JaxclError(
-            f"{len(faults)} files in {root} cannot be read. "
+            f"{counted(len(faults), 'file')} in {root} cannot be read. "
             f"Repair or remove them, or set data.skip_broken=True:{lines}"
         )
     return Source(splits)

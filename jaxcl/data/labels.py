@@ -17,7 +17,8 @@ _RESERVED = re.compile(r"id|pre|post|head\d+|pixels|untrained|for_validation|pre
 
 
 def clean_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    """Also escapes the bytes of a file's name that are not UTF-8, which no figure could draw."""
+    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode()).strip()
 
 
 def column_name(header: str) -> str:

@@ -52,7 +52,8 @@ def read_source(settings: DataSettings) -> Source:
         return tables.read(found, settings)
     if not path.is_dir():
         raise JaxclError(
-            f"{path} is not a folder, an .npz file or a table ({listing(tables.SUFFIXES)})"
+            f"{path} is not a folder, an .npz or .zip file, or a table "
+            f"({listing(tables.SUFFIXES)}): unpack it, or save it as one of those"
         )
     if (path / "dataset_info.json").exists() and (path / "features.json").exists():
         return tfds.read_folder(path, settings)

@@ -1,5 +1,6 @@
 """Which rows fit a probe, which tune it, and which score it."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -9,7 +10,7 @@ from jaxcl.runtime.errors import JaxclError, unknown
 
 _SPELLINGS = {
     "train": ("train", "training"),
-    "validation": ("validation", "val", "valid", "dev"),
+    "validation": ("validation", "val", "valid", "dev", "eval"),
     "test": ("test", "testing"),
 }
 
@@ -18,15 +19,35 @@ def usual_role(name: str) -> str | None:
     return next((ours for ours, usual in _SPELLINGS.items() if name.lower() in usual), None)
 
 
+def role_in(name: str) -> tuple[str | None, str]:
+    """Reads `seg_train` as ("train", "seg"), and `val2017` as ("validation", "2017")."""
+    words = re.findall(r"[^\W\d_]+|\d+", name)
+    for place, word in enumerate(words):
+        if role := usual_role(word):
+            return role, "_".join(words[:place] + words[place + 1 :]).lower()
+    return None, name
+
+
+def usual_roles(names: Iterable[str]) -> dict[str, str]:
+    """Finds the splits among `names`. Longer ones count as a family, unlike `bullet_train`."""
+    families: dict[str, dict[str, str]] = {"": {}}
+    for name in names:
+        role, rest = role_in(name)
+        if role:
+            families.setdefault(rest, {})[name] = role
+    whole = [roles for roles in families.values() if {"train"} < set(roles.values())]
+    return whole[0] if len(whole) == 1 and "train" not in families[""].values() else families[""]
+
+
 def match_splits(found: Iterable[str], named: Mapping[str, str]) -> dict[str, str]:
     """Maps our name for a split to the source's: the one that the user named, else a usual one."""
     found = list(found)
     for name in named.values():
         if name not in found:
             raise unknown("split", name, found)
-    matched = {}
+    matched, roles = {}, usual_roles(found)
     for ours in _SPELLINGS:
-        usual = [n for n in found if usual_role(n) == ours and n not in named.values()]
+        usual = [n for n in found if roles.get(n) == ours and n not in named.values()]
         if ours in named:
             matched[ours] = named[ours]
         elif len(usual) > 1:

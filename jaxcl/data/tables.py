@@ -1,7 +1,6 @@
 """Images listed in a metadata table, with any number of label and group columns."""
 
 import collections
-import posixpath
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,17 +11,19 @@ from jaxcl.data.dataset import Source
 from jaxcl.data.folders import subfolders
 from jaxcl.data.image_files import FileList, read_files
 from jaxcl.data.labels import column_name
+from jaxcl.data.listed_paths import locate
 from jaxcl.data.settings import DataSettings
-from jaxcl.data.splits import match_splits, usual_role
+from jaxcl.data.splits import match_splits, usual_role, usual_roles
 from jaxcl.data.table_file import read_table
-from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.runtime.errors import JaxclError, counted, listing
 from jaxcl.runtime.messages import say
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 _TABLE_NAMES = ("metadata", "labels")
 PATH_COLUMNS = (
-    *("path", "file_path", "filepath", "image_path"),
-    *("file_name", "filename", "img_filename", "file", "image"),
+    *("path", "file_path", "filepath", "image_path", "img_path"),
+    *("file_name", "filename", "img_filename", "image_name", "file", "image", "img"),
+    *("image_id", column_name("id")),
 )
 
 
@@ -79,13 +80,16 @@ def _read_one(
     columns = read_table(file, keys, "set data.image_key to the column of image paths")
     cells = columns.pop(next(key for key in keys if key in columns))
     if blank := int((cells == "").sum()):
-        raise JaxclError(f"{file} has {blank} rows with no image path")
-    paths = [path.replace("\\", "/") for path in cells.tolist()]
+        raise JaxclError(f"{file} has {counted(blank, 'row')} with no image path")
     # Paths start at the table's folder, at the source's, or in a folder named like the table.
     own = "/".join(file.parent.parts[len(root.parts) :])
-    starts = (own, "", file.stem, "images")
-    start = next((s for s in starts if any((root / s / p).exists() for p in paths[:20])), own)
-    return np.array([posixpath.normpath(posixpath.join(start, path)) for path in paths]), columns
+    paths = locate(cells.tolist(), root, (own, "", file.stem, "images"))
+    if paths is None:
+        raise JaxclError(
+            f"the images that {file} lists, such as {str(cells[0])!r}, are not in {root}: "
+            "make their paths relative to the table, or set data.image_key to another column"
+        )
+    return np.array(paths), columns
 
 
 def split_rows(
@@ -96,9 +100,9 @@ def split_rows(
     if is_stated:
         values, named = np.char.lower(values), {k: v.lower() for k, v in named.items()}
     found = np.unique(values).tolist()
+    if not (is_stated or named) and len(usual_roles(found)) < min(2, len(found)):
+        return {"train": slice(None)}  # One folder of many may be a class named `train`.
     matched = match_splits(found, named)
-    if not matched and not is_stated:
-        return {"train": slice(None)}
     if not matched:
         raise JaxclError(
             f"the split column of {file} holds {listing(found)}: "

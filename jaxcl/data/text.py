@@ -12,7 +12,7 @@ from jaxcl.data.labels import clean_text, column_name
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.table_file import read_table
 from jaxcl.runtime.digests import row_digests
-from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.errors import JaxclError, counted
 from jaxcl.runtime.hub import model_file
 
 PADDING = -1
@@ -77,7 +77,7 @@ def _read_one(file: epath.Path, settings: DataSettings) -> tuple[Split, np.ndarr
     columns = read_table(file, keys, "set data.text_key to the column of texts")
     texts = columns.pop(next(key for key in keys if key in columns)).tolist()
     if "" in texts:
-        raise JaxclError(f"{file} has {texts.count('')} rows with no text")
+        raise JaxclError(f"{file} has {counted(texts.count(''), 'row')} with no text")
     tokens, positions = tokenise(texts, settings), np.arange(len(texts))
     ids = columns.pop(column_name("id"), np.array([f"{file.stem}/{row}" for row in positions]))
     given = columns.pop("split", None)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxcl.report.tables import Table, as_text
-from jaxcl.runtime.errors import listing
+from jaxcl.runtime.errors import counted, listing
 
 Summary = Mapping[str, Any]
 _SENTENCES = 5
@@ -66,9 +66,8 @@ def verdict(summary: Summary) -> list[str]:
             "Give two or more a side to judge them. The largest, against the balanced encoder:"
         )
     elif count:
-        lead = (
-            f"Harm stands out in {_some(count, 'case')} {allowing}. Against the balanced encoders:"
-        )
+        cases = counted(count, "case")
+        lead = f"Harm stands out in {cases} {allowing}. Against the balanced encoders:"
     else:
         return [f"No harm stands out above the noise of seeds and examples, {allowing}."]
     return [lead, *(sentence(pair, summary) for pair in _once_each(pairs[: count or None]))]
@@ -77,16 +76,12 @@ def verdict(summary: Summary) -> list[str]:
 def _description(summary: Summary, allowing: str) -> list[str]:
     count, lines = summary["findings"], []
     if count:
-        lines.append(f"Groups differ in {_some(count, 'case')}, {allowing}.")
+        lines.append(f"Groups differ in {counted(count, 'case')}, {allowing}.")
     elif summary["tests"]:
         lines.append(f"No difference between groups stands out {allowing}.")
     shown = [*_once_each(summary["pairs"][:count]), *_once_each(summary["confusions"])[:3]]
     cause = "This describes one encoder. It does not prove a cause: the examples may differ too."
     return [*lines, *(sentence(pair, summary) for pair in shown), cause]
-
-
-def _some(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _once_each(pairs: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:

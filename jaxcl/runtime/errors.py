@@ -42,5 +42,9 @@ def listing(items: Iterable[object], limit: int = 20) -> str:
     return ", ".join(names[:limit]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def first_line(error: object) -> str:
     return str(error).strip().partition("\n")[0]

@@ -17,4 +17,4 @@ def check_free_for(kind: str, folder: epath.Path) -> None:
     files = [*(record_of(other, folder) for other in _KINDS), *(folder / n for n in _OUTPUTS)]
     first = next((file for file in files if file.exists()), None)
     if first not in (None, record_of(kind, folder)):
-        raise JaxclError(f"{first} exists, and is no {kind}'s: choose another folder")
+        raise JaxclError(f"{first} belongs to other work: choose another folder")

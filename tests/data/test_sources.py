@@ -146,7 +146,7 @@ def test_clutter_is_not_data(tmp_path, capsys):
     samples.write_images(tmp_path, [*clutter, "train/a/Thumbs.db", "train/.DS_Store", "README.txt"])
     (tmp_path / "train" / "a" / "loop").symlink_to(tmp_path / "train")
     assert load(tmp_path).digest == clean.digest
-    assert "1 .db files" in capsys.readouterr().err
+    assert "1 .db file" in capsys.readouterr().err
 
 
 def test_folders_without_labels(tmp_path):

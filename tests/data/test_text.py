@@ -60,7 +60,7 @@ def test_csv_json_lines_and_parquet_give_the_same_tokens(folder):
     ("name", "content", "message"),
     [
         ("x.jsonl", '{"text": "a"}\n[1]', "line 2: not a JSON object"),
-        ("x.jsonl", '{"text": "a"}\n{"label": 1}', "1 rows with no text"),
+        ("x.jsonl", '{"text": "a"}\n{"label": 1}', "1 row with no text"),
         ("x.csv", "body,label\na,b", "set data.text_key"),
         ("x.csv", 'label,text\na,"the law\nb,the "court"\na,drug', "line 2: .* check its quotes"),
         ("x.parquet", "text", "as Parquet"),

@@ -110,7 +110,7 @@ def test_inputs_that_do_not_belong_together_are_refused(tmp_path):
     with pytest.raises(JaxclError, match="no labels"):
         jaxcl.audit(encoder(0))
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(JaxclError, match="no audit's"):
+    with pytest.raises(JaxclError, match="belongs to other work"):
         jaxcl.audit(one, out=tmp_path)
 
 

@@ -76,5 +76,5 @@ def test_the_command_finds_what_the_theory_says(tmp_path, capsys):
 
 
 def test_another_report_is_not_overwritten(copy_of_run):
-    with pytest.raises(jaxcl.JaxclError, match="another report"):
+    with pytest.raises(jaxcl.JaxclError, match="belongs to other work"):
         jaxcl.check_theory(copy_of_run)
