@@ -33,7 +33,7 @@ def usual_roles(names: Iterable[str]) -> dict[str, str]:
     families: dict[str, dict[str, str]] = {"": {}}
     for name in names:
         role, rest = role_in(name)
-        if role:
+        if role and (rest or usual_role(name)):
             families.setdefault(rest, {})[name] = role
     whole = [roles for roles in families.values() if {"train"} < set(roles.values())]
     return whole[0] if len(whole) == 1 and "train" not in families[""].values() else families[""]

@@ -109,11 +109,11 @@ def split_rows(
             "set data.train_split and data.test_split"
         )
     if others := [name for name in found if name not in matched.values()]:
-        count = np.isin(values, others).sum()
+        rows = counted(int(np.isin(values, others).sum()), "row")
         if is_stated and not named:  # More likely a slip than a wish to leave them out.
             raise JaxclError(
-                f"{count} rows of {file} have the split {listing(map(repr, others))}: "
+                f"{file} has {rows} with the split {listing(map(repr, others))}: "
                 "correct them, or set data.train_split to leave other splits out"
             )
-        say(f"Ignoring {count} rows of {file.name} in other splits: {listing(map(repr, others))}")
+        say(f"Ignoring {rows} of {file.name} in other splits: {listing(map(repr, others))}")
     return {ours: values == theirs for ours, theirs in matched.items()}
