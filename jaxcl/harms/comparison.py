@@ -93,6 +93,7 @@ class Comparison:
         rows = [name for _, _, name in self._rows()]
         own_cell = rare[:, None] == np.arange(len(cells))
         own_label = cells.labels[rare, None] == np.arange(len(cells.label_names))
+        mirrored = np.concatenate([_mirrored(skew.rare(cells), len(cells)) for skew in self._skews])
         matrices = {}
         for measure in parts[0]:
             bounds = np.concatenate([part[measure].bounds() for part in parts], axis=1)
@@ -101,7 +102,7 @@ class Comparison:
             if measure in _RATIOS:  # Harm is moving closer to another cell.
                 bounds = np.exp(np.minimum(bounds, 50))
                 concern = np.where(own_cell, -np.inf, -excess)
-                matrices[measure] = Matrix(rows, cells.names, bounds, concern, judged)
+                matrices[measure] = Matrix(rows, cells.names, bounds, concern, judged, mirrored)
             else:  # Harm is going to another class more often, or to its own less often.
                 bounds, concern = np.clip(bounds, -1, 1), np.where(own_label, -excess, excess)
                 matrices[measure] = Matrix(rows, cells.label_names, bounds, concern, judged)
@@ -156,6 +157,12 @@ class Comparison:
             for side, embeddings in sides.items():
                 maps.append(draw_map(f"{side}, {layer}", embeddings, self._cells, cell, near))
         return maps
+
+
+def _mirrored(rows: np.ndarray, count: int) -> np.ndarray:
+    """The distance from l to m is that from m to l, so a pair is listed once."""
+    columns = np.arange(count)
+    return np.isin(columns, rows)[None] & (columns[None] < rows[:, None])
 
 
 def _log_distance(distances: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ class Matrix:
     bounds: np.ndarray  # (3, rows, columns): the value and its 95% interval. NaN if there is none.
     concern: np.ndarray | None = None  # Larger is worse, and -inf is not tested.
     judged: bool = False  # Whether a concern above 1 is a finding.
+    mirrored: np.ndarray | bool = False  # Marks the entries that only repeat another.
 
     def entry(self, row: int, column: int) -> dict[str, Any]:
         names = {"row": self.rows[row], "column": self.columns[column]}
@@ -83,7 +84,8 @@ def worst_pairs(matrices: Matrices, measures: Sequence[str]) -> dict[str, Any]:
     for layer, found in matrices.items():
         for measure in (name for name in measures if name in found):
             matrix = found[measure]
-            concern, stands_out = np.asarray(matrix.concern), matrix.stands_out()
+            concern = np.where(matrix.mirrored, -np.inf, np.asarray(matrix.concern))
+            stands_out = np.where(matrix.mirrored, False, matrix.stands_out())
             findings += int(stands_out.sum())
             count = min(max(stands_out.sum(), _LEAST_PAIRS), _MOST_PAIRS, (concern > 0).sum())
             for flat in np.argsort(-concern, axis=None, kind="stable")[:count]:

@@ -26,7 +26,7 @@ def figure(found: Mapping[str, Any], measure: str = "allocation") -> str:
     def show(number: float) -> str:
         if measure in RATIOS:
             return f"{number:.3f}" if number < 100 else f"{number:.2g}"
-        return f"{100 * number:{sign}.1f}"
+        return f"{100 * number:{sign}z.1f}"
 
     low, high = found["interval"]
     return show(found["value"]) + ("" if low is None else f" ({show(low)} to {show(high)})")
@@ -51,7 +51,7 @@ def sentence(pair: Mapping[str, Any], summary: Summary) -> str:
         words = f"{row} is taken for {column} in {points}% of cases"
     else:
         words = f"{points}% of the nearest neighbours of {row} are {column}"
-    return f"In {pair['layer']}, {words}."
+    return f"In {pair['layer']}, {words}." if len(summary["layers"]) > 1 else f"{words}."
 
 
 def verdict(summary: Summary) -> list[str]:

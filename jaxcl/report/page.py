@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jinja2
 from etils import epath
 
-from jaxcl.report.tables import Table
+from jaxcl.report.tables import Table, numeric_columns
 from jaxcl.runtime.files import write_bytes
 
 
@@ -24,6 +24,7 @@ def write_page(
     folder: epath.Path, title: str, lead: str, sections: Sequence[Section]
 ) -> epath.Path:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("jaxcl.report", ""), autoescape=True)
+    templates.globals["numeric_columns"] = numeric_columns
     page = templates.get_template("page.html").render(title=title, lead=lead, sections=sections)
     write_bytes(folder / "report.html", page.encode(errors="replace"))
     return folder / "report.html"

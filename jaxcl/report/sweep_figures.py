@@ -32,7 +32,9 @@ def comparison(rows: Sequence[Row]) -> Figure:
         for ax in axes
         for mark, name in zip(*ax.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=3)
+    figure.legend(
+        entries.values(), entries.keys(), loc="outside lower center", ncols=3, handlelength=4
+    )
     return figure
 
 

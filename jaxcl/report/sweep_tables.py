@@ -39,15 +39,19 @@ def sweep_table(rows: Sequence[Row]) -> Table:
 
 
 def sweep_findings(summary: Mapping[str, Any]) -> list[str]:
-    runs = summary["runs"]
+    runs, table = summary["runs"], summary["table"]
     count = {s: sum(run["status"] == s for run in runs) for s in ("finished", "failed", "waiting")}
-    sources = dict.fromkeys(row["published_in"] for row in summary["table"] if row["published_in"])
-    return [
+    lines = [
         f"Of {len(runs)} runs: {', '.join(f'{n} {status}' for status, n in count.items() if n)}.",
         "Accuracies are in %. Each figure is the mean over seeds ± its 95% interval.",
-        *([f"Published figures: {'; '.join(sources)}."] if sources else []),
-        *(f"Failed: {run['name']}: {run['error']}" for run in runs if run["status"] == "failed"),
     ]
+    if tuned := [row for row in table if (row["task"], row["measure"]) == ("", "validation")]:
+        best = max(tuned, key=lambda row: row["mean"])
+        name, accuracy = variant_name(best["variant"]), estimate(best["mean"], best["high"])
+        lines.append(f"Highest validation accuracy: {name}, {best['layer']}, at {accuracy}.")
+    if sources := dict.fromkeys(row["published_in"] for row in table if row["published_in"]):
+        lines.append(f"Published figures: {'; '.join(sources)}.")
+    return lines + [f"Failed: {run['name']}: {run['error']}" for run in runs if "error" in run]
 
 
 def sweep_summary(summary: Mapping[str, Any]) -> str:

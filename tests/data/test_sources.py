@@ -225,7 +225,7 @@ def test_each_split_may_have_its_own_table(tmp_path, tables):
         ("path,label\n1.png,a\n1.png,b\n", "more than once: 1.png"),
         ("path,label\n1.png,a,b\n", "line 2: 3 cells under 2"),
         ("path,label\n1.png,a\n2.png,b\n", "2.png: No such file"),
-        ("path,split\n1.png,train\n2.png,trian\n", "1 rows .* with the split 'trian'"),
+        ("path,split\n1.png,train\n2.png,trian\n", "1 row with the split 'trian'"),
         ("path,split\n1.png,0\n", "set data.train_split"),
         ("path,label\n1.png,caf\xe9\n", "save it as CSV UTF-8"),
     ],

@@ -70,6 +70,13 @@ def test_shrinking_as_a_whole_lowers_rh_and_hardly_moves_the_relative_one():
     assert found["null"]["embeddings"]["rh"][0] > 0.9
 
 
+def test_two_cells_that_move_together_are_one_finding():
+    skewed, balanced = [encoder(s, 0.6) for s in range(3)], [encoder(s) for s in range(3, 6)]
+    found = jaxcl.audit(skewed, balanced=balanced, labels=NAMES[LABELS], allocation=False)
+    pairs = [(pair["row"], pair["column"]) for pair in found["pairs"] if pair["stands_out"]]
+    assert (pairs, found["findings"]) == ([("car", "truck")], 1)
+
+
 def test_one_encoder_a_side_gives_differences_and_never_harm():
     found = jaxcl.audit(encoder(0, 0.8), balanced=encoder(1), labels=NAMES[LABELS])
     assert found["findings"] == 0

@@ -1,3 +1,4 @@
+import copy
 import csv
 import json
 import shutil
@@ -10,6 +11,7 @@ import jaxcl
 from jaxcl import JaxclError
 from jaxcl.cli import main
 from jaxcl.pipeline import starting
+from jaxcl.report.sweep_tables import sweep_summary
 from jaxcl.runtime import devices
 from jaxcl.studies.grid import list_runs
 from jaxcl.studies.table import as_csv
@@ -59,6 +61,14 @@ def test_the_table_holds_means_and_t_intervals_over_seeds(swept):
     assert [key for key, row in rows.items() if row["published"]] == [("0.5", "pre", "linear")]
     assert json.loads((workdir / "sweep.json").read_text()) == summary
     assert "77.0" in jaxcl.write_report(workdir).read_text()
+
+
+def test_the_summary_names_the_best_variant_by_validation_accuracy(swept):
+    summary = copy.deepcopy(swept[1])
+    for row in summary["table"]:
+        is_chosen = (row["variant"]["method.temperature"], row["layer"]) == (0.5, "post")
+        row["mean"] = 0.9 if is_chosen == (row["measure"] == "validation") else 0.1
+    assert "validation accuracy: temperature=0.5, post, at 90.0" in sweep_summary(summary)
 
 
 def test_text_in_the_csv_is_no_formula(swept):
