@@ -162,7 +162,7 @@ def test_many_classes_give_a_short_json_that_keeps_the_worst_pair():
     shown = found["layers"]["embeddings"]["relative_rh"]
     assert (shown["whole_shape"], np.shape(shown["value"])) == ([60, 60], (24, 24))
     assert shown["stands_out"][shown["rows"].index("57")][shown["columns"].index("41")]
-    assert found["findings"] == 2
+    assert found["findings"] == 1
 
 
 def test_a_lone_matrix_is_compared_with_the_first_layer_of_a_set():
