@@ -47,6 +47,10 @@ def describe(
         matrices[layer] = found
 
     disparities = worst_pairs(matrices, ("attribute_pull", "recall_gap"))
+    for pair in disparities["pairs"]:
+        cell = cells.names.index(pair["row"])
+        pair["class"] = cells.label_names[cells.labels[cell]]
+        pair["group"] = cells.attribute_names[cells.attributes[cell]]
     mistakes = "errors" if settings.allocation else "neighbours"
     confusions = worst_pairs(matrices, (mistakes,))["pairs"]
     summary = {

@@ -34,7 +34,8 @@ def figure(found: Mapping[str, Any], measure: str = "allocation") -> str:
 
 def sentence(pair: Mapping[str, Any], summary: Summary) -> str:
     row, column, value, measure = (pair[key] for key in ("row", "column", "value", "measure"))
-    points, usual = f"{100 * abs(value):.1f}", summary.get("reference")
+    points, size = f"{100 * abs(value):.1f}", summary.get("equal_size")
+    in_group = f"in the group {pair.get('group')!r} than in {summary.get('reference')!r}"
     if measure == "relative_rh":
         words = f"{row} lies {1 - value:.1%} closer to {column}, beyond any overall shrinking"
     elif measure == "allocation" and value < 0:
@@ -42,13 +43,13 @@ def sentence(pair: Mapping[str, Any], summary: Summary) -> str:
     elif measure == "allocation":
         words = f"{row} is taken for {column} {points} points more often"
     elif measure == "attribute_pull":
-        way = f"{abs(1 - value):.1%} {'closer to' if value < 1 else 'further from'}"
-        words = f"{row} lies {way} {column} of its own group than the two do among {usual}"
+        way = f"{abs(1 - value):.1%} {'closer together' if value < 1 else 'further apart'}"
+        words = f"{pair['class']} and {column} lie {way} {in_group}"
     elif measure == "recall_gap":
         way = "less" if value < 0 else "more"
-        words = f"{row} is recognised {points} points {way} often than its class among {usual}"
+        words = f"{pair['class']} is recognised {points} points {way} often {in_group}"
     elif measure == "errors":
-        words = f"{row} is taken for {column} in {points}% of cases"
+        words = f"{row} is taken for {column} in {value * size:.0f} of {size} cases"
     else:
         words = f"{points}% of the nearest neighbours of {row} are {column}"
     return f"In {pair['layer']}, {words}." if len(summary["layers"]) > 1 else f"{words}."

@@ -52,7 +52,7 @@ def layer_bars(results: Mapping[str, Any]) -> Figure:
 def spectra(by_layer: Mapping[str, Sequence[float]]) -> Figure:
     figure, (ax,) = panels(1, 5.5, 2.8)
     for layer, values in by_layer.items():
-        ax.semilogy(np.arange(1, len(values) + 1), np.maximum(values, 1e-6), label=layer)
+        ax.loglog(np.arange(1, len(values) + 1), np.maximum(values, 1e-6), label=layer)
     ax.set(xlabel="rank", ylabel="singular value / largest")
     ax.legend()
     return figure

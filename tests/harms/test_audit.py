@@ -136,6 +136,7 @@ def test_the_report_of_one_encoder_describes_and_lists_what_it_left_out(tmp_path
     assert found["too_small"] == {"car / west": 1}
     page = (tmp_path / "report.html").read_text()
     for words in (
+        f"car and truck lie {1 - pull[0, 1]:.1%} closer together in the group",
         "does not prove a cause",
         "lack a label or a group",
         "all zero",
