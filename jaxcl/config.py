@@ -115,7 +115,9 @@ def read_tree(config: ConfigLike) -> tuple[dict[str, Any], Path]:
     if isinstance(config, ConfigDict | Mapping):
         return (config.to_dict() if isinstance(config, ConfigDict) else dict(config)), Path.cwd()
     path = Path(config)
-    if path.suffix not in (".py", ".json"):
+    if path.suffix not in ("", ".py", ".json"):
+        raise JaxclError(f"{config} is not a config: write a .py file with get_config(), or JSON")
+    if not path.suffix:
         if str(config) not in (shipped := shipped_configs()):
             raise unknown("config", str(config), shipped)
         return read_tree(importlib.import_module(f"{_SHIPPED}.{config}").get_config())
@@ -124,11 +126,13 @@ def read_tree(config: ConfigLike) -> tuple[dict[str, Any], Path]:
             f"there is no config file {config}; `jaxcl configs` lists the shipped ones"
         )
     if path.suffix == ".json":
-        return read_json(as_path(config)), path.parent
-    module = import_file(Path(as_path(config)))
-    tree = module.get_config() if hasattr(module, "get_config") else None
+        tree, need = read_json(as_path(config)), "hold a JSON object"
+    else:
+        module = import_file(Path(as_path(config)))
+        tree = module.get_config() if hasattr(module, "get_config") else None
+        need = "define get_config(), which returns the config"
     if not isinstance(tree, ConfigDict | Mapping):
-        raise JaxclError(f"{config} must define get_config(), which returns the config")
+        raise JaxclError(f"{config} must {need}")
     return read_tree(tree)[0], path.parent
 
 

@@ -83,13 +83,13 @@ def tpus(cloud, kind, verb, *arguments):
             cwd=home,
             env=os.environ | {"HOME": str(home), "WORKER": home.name[-1]},
             stdout=subprocess.PIPE,
-            text=True,
         )
         for home in homes
     ]
     for shell in shells:
-        print(shell.communicate()[0], end="")
-    return max(shell.returncode for shell in shells)
+        while chunk := shell.stdout.read1():
+            os.write(sys.stdout.fileno(), chunk)
+    return max(shell.wait() for shell in shells)
 
 
 def storage(cloud, verb, *paths):

@@ -4,6 +4,7 @@ import pytest
 
 import jaxcl
 from jaxcl import JaxclError
+from jaxcl.cli import main
 from jaxcl.methods.learner import initial_weights
 from jaxcl.train.optimizers import learning_rate
 
@@ -66,6 +67,7 @@ def test_text_from_the_command_line_takes_each_settings_type():
         ("model.encoder", "missing.py:Net", "cannot load"),
         ("model.head", "MLP", "'mlp', 'linear', 'reweight' or 'none'"),
         ("train.epochs", "ten", "train.epochs cannot be 'ten'.*integer"),
+        ("data.source", "", "at least 1 character"),
         ("train.epochs", "2.5", "integer"),
         ("train.epochs", True, "integer"),
         ("train.batch_size", "0", "greater than or equal to 2"),
@@ -87,6 +89,20 @@ def test_a_typo_in_a_file_or_in_a_configs_name_is_refused(tmp_path):
         jaxcl.load_config(tmp_path / "typo.py")
     with pytest.raises(JaxclError, match="did you mean 'quickstart'"):
         jaxcl.load_config("quikstart")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.yaml", "write a .py"), ("a.json", "JSON object")]
+)
+def test_a_file_that_is_no_config_is_refused(tmp_path, name, message):
+    (tmp_path / name).write_text("[1]")
+    with pytest.raises(JaxclError, match=message):
+        jaxcl.load_config(tmp_path / name)
+
+
+def test_a_setting_without_its_prefix_is_answered_with_the_right_spelling(capsys):
+    assert main(["run", "quickstart", "--train.epochs=3"]) == 1
+    assert "write --config.train.epochs=3" in capsys.readouterr().err
 
 
 def test_switching_method_keeps_only_the_settings_that_it_takes():

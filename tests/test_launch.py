@@ -45,10 +45,10 @@ class StandIn:
     def program(self, script):
         (self.root / "program").write_text(f"#!/bin/bash\n{script}\n")
 
-    def start(self, *arguments):
+    def start(self, *arguments, **options):
         command = [sys.executable, "-S", ROOT / "launch" / "tpu.py", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(command, env=self.environment, cwd=self.home, **pipes)
+        return subprocess.Popen(command, env=self.environment, cwd=self.home, **pipes, **options)
 
     def call(self, *arguments, code=0):
         return finish(self.start(*arguments), code)
@@ -99,7 +99,11 @@ def test_a_job_outlives_the_connection_gets_its_arguments_whole_and_is_billed_un
     log = (cloud.root / "tpus/t/worker1/jaxcl/log").read_text()
     arguments = ["run", "./my config.py", "--workdir", WORKDIR, odd, "--config.devices.require=tpu"]
     assert log == "".join(f"[{argument}]" for argument in arguments) + '# "part.py:Mine"# a part'
-    assert "tail -n 50 -F jaxcl/log" in cloud.call("logs", "t", "--dry-run")
+    with cloud.start("logs", "t", start_new_session=True) as follower:
+        try:
+            assert follower.stdout.read(len(log)) == log
+        finally:
+            os.killpg(follower.pid, signal.SIGKILL)
     assert "a job is running" in cloud.call(*command, code=1)
     assert "No TPU named t is left" in cloud.call("delete", "t")
     assert cloud.tpus == []

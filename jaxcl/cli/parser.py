@@ -16,6 +16,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     overrides, rest = {}, []
     for argument in arguments:
         key, has_value, value = argument.removeprefix(_OVERRIDE).partition("=")
+        if re.fullmatch(r"--\w+\.[\w.]+", key):
+            raise JaxclError(f"to change a setting, write {_OVERRIDE}{argument[2:]}")
         if not argument.startswith(_OVERRIDE):
             rest.append(argument)
         elif has_value:

@@ -54,7 +54,12 @@ def read_npz(path: epath.Path) -> dict[str, np.ndarray]:
         with if_memory_runs_out(f"reading {path}", advice), np.load(loadable(path)) as file:
             return dict(file)
     except (ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
-        raise JaxclError(f"cannot read {path} as arrays of numbers or text: {error}") from error
+        raise not_arrays(path, error) from error
+
+
+def not_arrays(path: epath.Path, cause: Exception) -> JaxclError:
+    advice = "Nothing is unpickled, so save any text with .astype(str)"
+    return JaxclError(f"cannot read {path} as arrays of numbers or text ({cause}). {advice}")
 
 
 def from_arrays(arrays: SplitArrays, settings: DataSettings) -> Source:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxcl.runtime.errors import JaxclError, listing, unknown
 
 MISSING = -1
-USUAL_LABELS = ("label", "labels", "class", "class_name", "category", "target", "y")
+USUAL_LABELS = ("label", "labels", "class", "class_name", "category", "target", "targets", "y")
 
 _MISSING_TEXT = {"nan", "n/a", "#n/a"}
 # Files of these names in a feature folder hold something else.

@@ -14,7 +14,7 @@ Side = Annotated[int, Field(gt=0, le=4096)]
 
 class DataSettings(Settings):
     # These say where the data is and how to read it. What they yield is identified by its content.
-    source: Annotated[str, INCIDENTAL] = "digits_on_photos"
+    source: Annotated[str, Field(min_length=1), INCIDENTAL] = "digits_on_photos"
     tfds_dir: Annotated[str | None, INCIDENTAL] = None
     image_key: Annotated[str | None, INCIDENTAL] = None
     text_key: Annotated[str | None, INCIDENTAL] = None

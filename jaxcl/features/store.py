@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from etils import epath
 
+from jaxcl.data.arrays import not_arrays
 from jaxcl.data.folders import is_clutter, subfolders
-from jaxcl.data.labels import number_columns
+from jaxcl.data.labels import USUAL_LABELS, number_columns
 from jaxcl.data.splits import match_splits
 from jaxcl.features.layers import layer_order
 from jaxcl.runtime import formats
@@ -41,7 +42,8 @@ class Features:
 
     @property
     def label(self) -> str:
-        return self.meta.get("label", "label")
+        usual = [name for name in USUAL_LABELS if name in self.class_names]
+        return self.meta.get("label") or next(iter(usual), "label")
 
     @property
     def layers(self) -> list[str]:
@@ -56,7 +58,7 @@ def read_features(path: PathLike) -> Features:
     """Opens a feature folder. In each split, matrices are layers and vectors are columns."""
     folder = as_path(path)
     if not folder.is_dir():
-        raise JaxclError(f"{folder} is not a folder")
+        raise JaxclError(f"{folder} is not a folder: name a run, or one that holds train/pre.npy")
     if (folder / UNFINISHED).exists():
         raise JaxclError(f"extraction into {folder} did not finish: run it again")
     meta = read_meta(folder) or {}
@@ -94,7 +96,7 @@ def read_npy(path: epath.Path) -> np.ndarray:
     try:
         return np.load(loadable(path), mmap_mode=None if is_remote(path) else "r")
     except (ValueError, EOFError) as error:
-        raise JaxclError(f"cannot read {path} as an array of numbers or text: {error}") from error
+        raise not_arrays(path, error) from error
 
 
 def _read_split(folder: epath.Path) -> dict[str, np.ndarray]:
@@ -113,12 +115,14 @@ def take_layers(arrays: dict[str, np.ndarray], place: PathLike) -> dict[str, np.
 
     def is_layer(name: str, array: np.ndarray) -> bool:
         is_wide = array.ndim > 1 and (array.shape[1] > 1 or array.dtype.kind == "f")
-        return is_wide and name not in ("label", "labels")
+        return is_wide and name.lower() not in USUAL_LABELS
 
     layers = {name: arrays.pop(name) for name in list(arrays) if is_layer(name, arrays[name])}
     if not layers:
         raise JaxclError(f"{place} holds no features: expected a matrix, (examples, width)")
     for name, layer in layers.items():
+        if layer.size and layer[0].size == max(layer.shape[1:]):  # Such as (N, 512, 1, 1).
+            layer = layers[name] = layer.reshape(len(layer), -1)
         if layer.ndim != 2 or layer.dtype.kind not in "fiub" or not layer.size:
             raise JaxclError(
                 f"{name} in {place} is {layer.dtype} {layer.shape}: "

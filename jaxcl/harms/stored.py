@@ -111,6 +111,5 @@ def _read_folder(folder: RunFolder, split: str | None) -> Sheet:
     found = features.splits[split]
     layers = {name: found.layers[name] for name in features.layers}
     columns = {name: codes for name, codes in found.columns.items() if features.class_names[name]}
-    return Sheet(
-        f"{path} ({split})", layers, columns, found.ids, features.class_names, features.label
-    )
+    label = features.label if features.label in columns else None
+    return Sheet(f"{path} ({split})", layers, columns, found.ids, features.class_names, label)

@@ -1,5 +1,7 @@
 """Checks the papers' theory against training."""
 
+import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from jaxcl.pipeline.reporting import write_report
@@ -21,12 +23,15 @@ def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:
     if seed < 0:
         raise JaxclError(f"the seed cannot be {seed}: it should be 0 or more")
     cache_compilations()
-    results = {
-        "seed": seed,
-        "linear": {name: cases.examine(case, seed) for name, case in cases.CASES.items()},
-        "nonlinear": {loss: nonlinear.train(loss, seed=seed) for loss in nonlinear.LOSSES},
-        "blocks": [_blocks((size, 256, 256), seed) for size in _FIRST_BLOCKS],
-    }
+    with ThreadPoolExecutor() as pool:  # Each model is too small to use a second core.
+        linear = pool.map(functools.partial(cases.examine, seed=seed), cases.CASES.values())
+        kept = pool.map(functools.partial(nonlinear.train, seed=seed), nonlinear.LOSSES)
+        results = {
+            "seed": seed,
+            "linear": dict(zip(cases.CASES, linear, strict=True)),
+            "nonlinear": dict(zip(nonlinear.LOSSES, kept, strict=True)),
+            "blocks": [_blocks((size, 256, 256), seed) for size in _FIRST_BLOCKS],
+        }
     results = formats.stamp("theory", results)
     write_json(record_of("theory", root), results)
     say(f"Report: {write_report(root)}")

@@ -108,6 +108,14 @@ def test_anyones_features_are_probed_with_text_labels_and_missing_ones(tmp_path)
     assert results["layers"]["pre"]["linear"]["top1"] > 0.6
 
 
+def test_pooled_maps_and_one_hot_targets_are_features_and_labels(tmp_path):
+    points, labels = blobs(80)
+    saved = {"pre": points[:, :, None, None], "targets": np.eye(4)[labels]}
+    write_features(tmp_path / "odd", {"train": saved})
+    write_features(tmp_path / "plain", {"train": {"pre": points, "label": labels}})
+    assert jaxcl.probe(tmp_path / "odd")["layers"] == jaxcl.probe(tmp_path / "plain")["layers"]
+
+
 def test_a_hold_out_of_features_does_not_leak_through_duplicates(tmp_path):
     rng = np.random.default_rng(0)
     noise, labels = rng.normal(size=(200, 12)), rng.integers(0, 7, 200)
@@ -133,7 +141,7 @@ def test_constant_features_score_chance_and_are_called_collapsed(tmp_path):
         ({"pre": np.where(np.arange(300)[:, None] == 17, np.nan, QUERIES[:300])}, "NaN.*row 17"),
         ({"label": ANSWERS[:299]}, "differ in length"),
         ({"pre": QUERIES[:300, :5]}, "widths"),
-        ({"label": ANSWERS[:300].astype(object)}, "array of numbers or text"),
+        ({"label": ANSWERS[:300].astype(object)}, "Nothing is unpickled"),
     ],
 )
 def test_bad_features_are_refused_with_the_cause(tmp_path, test, message):
