@@ -43,9 +43,9 @@ def cpu(session: Session) -> None:
     """Whole training steps of three encoders, beside both peers."""
     data = session.folder("cifar10")
     for workload in (
-        Workload("small", data, batch_size=256, steps=30, log_every=5),
-        Workload("resnet20", data, batch_size=128, steps=12, log_every=2),
-        Workload("resnet18", data, batch_size=64, steps=6, log_every=2),
+        Workload("small", data, batch_size=256, steps=40, log_every=5),
+        Workload("resnet20", data, batch_size=128, steps=20, log_every=4),
+        Workload("resnet18", data, batch_size=64, steps=9, log_every=3),
     ):
         _compare(session, workload, _CONTENDERS)
 

@@ -28,6 +28,9 @@ class Watch(contextlib.AbstractContextManager["Watch"]):
         self._mesh, self._seconds = mesh, 60 * (save_minutes or np.inf)
         self._signal, self._saved_at = 0, time.monotonic()
         self._usual: dict[int, Any] = {}
+        # A lone CPU gains nothing from a queue, and would hold scratch memory for it.
+        is_lone_cpu = devices.first_device(mesh).platform == "cpu" and not hosts.are_several()
+        self._ahead = 0 if is_lone_cpu else _DISPATCHES_AHEAD
         self._underway: collections.deque[tuple[Any, Any]] = collections.deque()
 
     def after(self, dispatched: Any) -> Orders:
@@ -45,7 +48,7 @@ class Watch(contextlib.AbstractContextManager["Watch"]):
             wishes = np.zeros_like(wishes)
         else:
             self._underway.append((dispatched, 0))
-        if len(self._underway) > _DISPATCHES_AHEAD:
+        if len(self._underway) > self._ahead:
             wishes = np.maximum(wishes, jax.block_until_ready(self._underway.popleft())[1])
         return Orders(int(wishes[0]), bool(wishes[1]))
 
