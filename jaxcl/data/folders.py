@@ -66,7 +66,7 @@ def _split_folders(images: list[str], settings: DataSettings) -> dict[str, str]:
     if not named and len(roles) < len(tops):  # A class may be named `train` or `valid`.
         train = tuple(f"{start}{top}/" for top, role in roles.items() if role == "train")
         is_nested = any("/" in p[len(train[0]) :] for p in images if p.startswith(train))
-        if not (is_nested or (train and len(roles) > 1)):
+        if not is_nested and len(roles) < 2:
             return {"train": start}
     folders = match_splits(tops, named)
     return {name: f"{start}{folder}/" for name, folder in folders.items()} or {"train": start}

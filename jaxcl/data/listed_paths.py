@@ -33,7 +33,7 @@ def locate(cells: Sequence[str], root: epath.Path, starts: Sequence[str]) -> lis
         found = sum((root / read(path, start, dropped)).is_file() for path in sample)
         if found > most:
             best, most = (start, dropped), found
-        if most == len(sample):
+        if most > len(sample) / 2:  # The plainest reading that mostly works.
             break
     return [read(path, *best) for path in paths] if most else None
 

@@ -96,6 +96,14 @@ def test_a_table_from_another_machine_finds_its_files(tmp_path, header, cell):
     assert found == {path: str(number % 2) for number, path in enumerate(paths)}
 
 
+def test_paths_are_taken_as_written_if_most_of_them_exist(tmp_path):
+    paths = with_table(tmp_path, "path", "train/Été {}.jpg")
+    samples.write_images(tmp_path, [path.removeprefix("train/") for path in paths])
+    (tmp_path / paths[0]).unlink()
+    with pytest.raises(JaxclError, match=r"(?s)1 file .*train/Été 0"):
+        load(tmp_path)
+
+
 def test_a_missing_or_ambiguous_file_is_never_taken_for_a_namesake(tmp_path):
     paths = with_table(tmp_path, "id", "Été {}")
     (tmp_path / paths[0]).rename(tmp_path / "Été 0.jpg")
