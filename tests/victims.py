@@ -18,13 +18,13 @@ STAGES = {  # The call with which each starts. It lasts until the next; saves go
     "saving": (CheckpointWriter, "save"),
     "extraction": (whole, "embed_dataset"),
     "probing": (probing, "write_results"),
-    "report": (probing, "write_report"),
+    "report": (whole, "write_report"),
 }
 
 
 def run_until(workdir, settings, fatal_stage, delay):
     """Is killed `delay` seconds into `fatal_stage`. If it lives, notes when each stage started."""
-    starts, probing.write_report = {}, lambda path: path
+    starts, whole.write_report = {}, lambda path: path
 
     def watched(stage, call):
         def begin(*arguments):
