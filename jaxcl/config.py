@@ -5,7 +5,7 @@ import os
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import pydantic
 from ml_collections import ConfigDict
@@ -21,9 +21,8 @@ from jaxcl.runtime.parts import find_part, import_file
 from jaxcl.runtime.settings import Settings
 from jaxcl.train.experiment import Experiment
 
-ConfigLike: TypeAlias = PathLike | ConfigDict | Mapping[str, Any] | Experiment
-Overrides = Mapping[str, Any]
-Section = TypeVar("Section", bound=Settings)
+type ConfigLike = PathLike | ConfigDict | Mapping[str, Any] | Experiment
+type Overrides = Mapping[str, Any]
 _SHIPPED = "jaxcl.configs"
 _GRID = "sweep.grid."
 _DEFEATED_BY = {"train.epochs": "train.steps", "seed": "sweep.seeds"}
@@ -136,7 +135,9 @@ def read_tree(config: ConfigLike) -> tuple[dict[str, Any], Path]:
     return read_tree(tree)[0], path.parent
 
 
-def validate(kind: type[Section], values: Mapping[str, Any], *section: str) -> Section:
+def validate[Section: Settings](
+    kind: type[Section], values: Mapping[str, Any], *section: str
+) -> Section:
     try:
         return kind.model_validate(values)
     except pydantic.ValidationError as error:

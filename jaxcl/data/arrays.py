@@ -16,7 +16,7 @@ from jaxcl.runtime.errors import JaxclError, listing
 from jaxcl.runtime.files import loadable
 from jaxcl.runtime.memory import if_memory_runs_out
 
-SplitArrays = Mapping[str, Mapping[str, np.ndarray]]
+type SplitArrays = Mapping[str, Mapping[str, np.ndarray]]
 _IMAGE_KEYS = ("image", "images", "x", "X")
 _CHANNELS = (1, 3, 4)
 

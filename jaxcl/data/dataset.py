@@ -11,7 +11,7 @@ from jaxcl.data.splits import has_own_validation
 from jaxcl.runtime.digests import digest
 
 # Either uint8 pixels, (N, H, W, 3), or a function from a position to the bytes of an image file.
-Images = np.ndarray | Callable[[int], bytes]
+type Images = np.ndarray | Callable[[int], bytes]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from jaxcl.runtime import devices
 _RESIDENT_SHARE = 0.25  # Of a device's memory.
 
 # What `Inputs.examples` gives, and an int32 `label`.
-Examples = Mapping[str, Any]
+type Examples = Mapping[str, Any]
 
 
 class Resident(NamedTuple):

@@ -5,7 +5,7 @@ from jaxcl.data.pixels import Pixels
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.text import Tokens
 
-Inputs = Pixels | Tokens
+type Inputs = Pixels | Tokens
 
 
 def for_training(split: Split, settings: DataSettings) -> Inputs:

@@ -4,15 +4,12 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from jaxcl.data.settings import DataSettings
 from jaxcl.runtime.files import is_remote
 
 _REMOTE_WORKERS = 64  # Each mostly waits for the network.
 _BATCHES_AHEAD = 2
-
-Item = TypeVar("Item")
 
 
 def worker_pool(settings: DataSettings) -> ThreadPoolExecutor:
@@ -26,7 +23,7 @@ def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="jaxcl-data")
 
 
-def prefetch(make: Callable[[int], Item], numbers: Sequence[int]) -> Iterator[Item]:
+def prefetch[Item](make: Callable[[int], Item], numbers: Sequence[int]) -> Iterator[Item]:
     """Yields `make(number)` in order, working a few ahead in the background.
 
     Grain only maps and prefetches here: its own shuffling would change with the host count.

@@ -90,6 +90,6 @@ def _equal_cells(places: np.ndarray, cells: Cells, rng: np.random.Generator) -> 
     places = rng.permutation(places)
     places = places[np.argsort(cells.codes[places], kind="stable")]
     sizes = np.bincount(cells.codes[places])
-    count = min(sizes.max(), max(_LEAST_FIT, FIT_ROWS // len(cells)))
+    count = min(int(sizes.max()), max(_LEAST_FIT, FIT_ROWS // len(cells)))
     starts = np.cumsum(sizes) - sizes
     return places[starts[:, None] + np.arange(count)[None] % sizes[:, None]].ravel()

@@ -52,7 +52,8 @@ class Estimate:
 
         Each part has its own t quantile, so many examples cannot make up for few seeds.
         """
-        return np.sqrt(sum(_quantile(df, tail) ** 2 * variance for variance, df in self.parts))
+        squares = sum(_quantile(df, tail) ** 2 * variance for variance, df in self.parts)
+        return np.sqrt(np.asarray(squares))
 
     def bounds(self) -> np.ndarray:
         """Stacks the value and the ends of its 95% interval."""

@@ -54,7 +54,7 @@ class Matrix:
         return bounds | names | {"stands_out": self.stands_out()}
 
 
-Matrices = Mapping[str, Mapping[str, Matrix]]  # By layer, then by measure.
+type Matrices = Mapping[str, Mapping[str, Matrix]]  # By layer, then by measure.
 
 
 @dataclasses.dataclass(frozen=True)

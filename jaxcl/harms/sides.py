@@ -8,8 +8,8 @@ import numpy as np
 from jaxcl.harms.cells import Cells
 from jaxcl.harms.representation import Directions
 
-Encoder = Mapping[str, Directions]  # By layer.
-Seeds = list[np.ndarray]  # A replicated array for each.
+type Encoder = Mapping[str, Directions]  # By layer.
+type Seeds = list[np.ndarray]  # A replicated array for each.
 
 
 @dataclasses.dataclass(frozen=True)

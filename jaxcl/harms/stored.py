@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from etils import epath
@@ -20,7 +20,7 @@ from jaxcl.runtime.files import PathLike, as_path
 from jaxcl.runtime.run_folder import RunFolder
 
 # A run, a feature folder, an .npy or .npz file, a table, or what one of those files would hold.
-Stored: TypeAlias = PathLike | np.ndarray | Mapping[str, Any]
+type Stored = PathLike | np.ndarray | Mapping[str, Any]
 _ID_COLUMNS = (column_name("id"), "ids", *PATH_COLUMNS)
 
 
@@ -77,7 +77,7 @@ def _read_arrays(source: Stored, lone: str) -> dict[str, np.ndarray]:
 def _as_text(array: np.ndarray) -> np.ndarray:
     if array.dtype != object:
         return array
-    return np.where(np.equal(array, None), "", array).astype(str)  # type: ignore[call-overload]
+    return np.where(np.equal(array, None), "", array).astype(str)
 
 
 def _sheet(name: str, layers: Mapping[str, np.ndarray], arrays: dict[str, np.ndarray]) -> Sheet:

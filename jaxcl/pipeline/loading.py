@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -19,7 +18,7 @@ from jaxcl.runtime.errors import JaxclError, unknown
 from jaxcl.runtime.files import PathLike, as_path
 from jaxcl.runtime.run_folder import RunFolder
 
-Example: TypeAlias = PathLike | bytes | np.ndarray | Image.Image
+type Example = PathLike | bytes | np.ndarray | Image.Image
 
 
 class Encoder:

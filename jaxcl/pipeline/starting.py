@@ -17,7 +17,7 @@ _DATASETS_KEPT = 8
 # What pretraining asked of the devices does not bind the machine that runs a later stage.
 ANY_DEVICES = {"devices.require": "any", "devices.count": None}
 
-Loader = Callable[[DataSettings], Dataset]
+type Loader = Callable[[DataSettings], Dataset]
 
 
 def dataset_loader() -> Loader:

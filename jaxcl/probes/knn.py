@@ -16,7 +16,8 @@ from jaxcl.probes.settings import ProbeSettings
 
 _BLOCKS_A_PAGE = 8
 _GROUP = 16
-Nearest = tuple[jax.Array, jax.Array]  # Similarities and labels, each (queries, k), best first.
+# Similarities and labels, each (queries, k), best first.
+type Nearest = tuple[jax.Array, jax.Array]
 
 
 def knn_ranking(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from jaxcl.runtime import devices
 
 BLOCK_ROWS = 2048
 _DEVICE_SHARE = 0.3
-Carry = TypeVar("Carry")
 
 
 class Readable(Protocol):
@@ -79,7 +78,7 @@ class Rows:
     def __iter__(self) -> Iterator[Block]:
         return self._load() if self._resident is None else iter(self._resident)
 
-    def fold(self, function: Callable[[Carry, Block], Carry], carry: Carry) -> Carry:
+    def fold[Carry](self, function: Callable[[Carry, Block], Carry], carry: Carry) -> Carry:
         for block in self:
             if self._resident is None:  # Or loading would run ahead and fill the device.
                 jax.block_until_ready(carry)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from jaxcl.report.audit_tables import RATIOS
 from jaxcl.report.drawing import panels, short
 
-Shown = Mapping[str, Any]
+type Shown = Mapping[str, Any]
 _NEUTRAL = {"rh": 1, "relative_rh": 1, "attribute_pull": 1, "allocation": 0, "recall_gap": 0}
 _NARROW, _WITH_INTERVALS = 5, 16  # Columns.
 _MEDIATION_ROWS = 12

@@ -6,7 +6,7 @@ from typing import Any
 from jaxcl.report.tables import Table, as_text
 from jaxcl.runtime.errors import counted, listing
 
-Summary = Mapping[str, Any]
+type Summary = Mapping[str, Any]
 _SENTENCES = 5
 MEASURES = {
     "relative_rh": "relative distance",

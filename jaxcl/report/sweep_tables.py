@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxcl.report.tables import Table, as_text, estimate
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 
 def variant_name(variant: Mapping[str, Any]) -> str:

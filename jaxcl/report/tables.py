@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-Table = list[list[str]]  # The first row is the header.
+type Table = list[list[str]]  # The first row is the header.
 _NUMBERS = re.compile(r"(?:[-+–±\d.,%() ]|to|(?<=\d)e)*")
 
 

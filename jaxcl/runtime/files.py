@@ -21,7 +21,7 @@ os.environ.setdefault("EPATH_USE_TF", "0")
 # Other hosts, and Orbax's own client, write to the bucket too, so no listing may be remembered.
 fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def is_remote(path: PathLike) -> bool:

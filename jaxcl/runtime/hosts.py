@@ -9,7 +9,7 @@ import itertools
 import json
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax._src.distributed import global_state  # JAX's key-value store has no public name.
@@ -17,7 +17,6 @@ from jax._src.distributed import global_state  # JAX's key-value store has no pu
 from jaxcl.runtime import cpu
 from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError
 
-Result = TypeVar("Result")
 _FOREVER_MS = 2**31 - 1  # The leader may probe for hours. Heartbeats find a host that has died.
 _exchanges = itertools.count()
 _is_settled = False
@@ -86,14 +85,14 @@ def is_leader() -> bool:
     return not are_several() or jax.process_index() == 0
 
 
-def on_leader(work: Callable[[], Result]) -> Result:
+def on_leader[Result](work: Callable[[], Result]) -> Result:
     """Runs `work` on the leader while the others wait. All get its JSON value, or its error."""
     if not are_several():
         return work()
     return _exchange(work, speakers=range(1))[0]
 
 
-def together(work: Callable[[], Result]) -> Result:
+def together[Result](work: Callable[[], Result]) -> Result:
     """Runs `work` on every host. If it fails on any, it fails on all."""
     results: list[Result] = []
     gather(lambda: results.append(work()))

@@ -7,14 +7,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
 
 from jaxcl.runtime.errors import JaxclError, unknown
 
-Part = TypeVar("Part")
 
-
-def find_part(kind: str, name: str, table: Mapping[str, Part]) -> Part:
+def find_part[Part](kind: str, name: str, table: Mapping[str, Part]) -> Part:
     if name in table:
         return table[name]
     location, _, attribute = name.rpartition(":")

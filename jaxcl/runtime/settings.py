@@ -5,7 +5,7 @@ function that takes settings as an argument is compiled again only when a static
 """
 
 import ast
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import jax
 import pydantic
@@ -35,9 +35,8 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
-Item = TypeVar("Item")
 FROM_TEXT = BeforeValidator(_read_list)
-Items = Annotated[tuple[Item, ...], FROM_TEXT]
+type Items[Item] = Annotated[tuple[Item, ...], FROM_TEXT]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]

@@ -55,7 +55,7 @@ def layer_indicator(
     if pre[target] == 0:
         raise ValueError(f"feature {target} is not learned at rank {rank}, so no layer holds it")
     ratios = (pre / pre[target]) ** 2
-    return float(np.sum(np.square(strengths) * (ratios - ratios**2)))
+    return float(np.sum(np.asarray(strengths) ** 2 * (ratios - ratios**2)))
 
 
 def _signal_and_variance(

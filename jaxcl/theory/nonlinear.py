@@ -24,7 +24,7 @@ _BATCH = 64
 _RATE = 0.04
 _LARGEST_GRADIENT = 0.2  # SupCon's is huge at first, and one step would jump past the dynamics.
 _POINTS = 100
-Params = dict[str, jax.Array]
+type Params = dict[str, jax.Array]
 
 
 def _layers(params: Params, x: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -13,9 +13,9 @@ from jaxcl.probes.settings import ProbeSettings
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.settings import Settings
 
-Columns = Mapping[str, Mapping[str, np.ndarray]]  # By split, then by name.
+type Columns = Mapping[str, Mapping[str, np.ndarray]]  # By split, then by name.
 # By layer, then by measure: a `value`, and a 95% `interval` where it is a mean over draws.
-Scores = dict[str, dict[str, dict[str, Any]]]
+type Scores = dict[str, dict[str, dict[str, Any]]]
 
 
 def _from_source(data: Any) -> Any:
