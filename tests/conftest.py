@@ -1,4 +1,5 @@
 import os
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -42,6 +43,15 @@ def finished(tmp_path_factory, tiny):
     workdir = tmp_path_factory.mktemp("finished") / "run"
     jaxcl.run({}, workdir, tiny)
     return workdir
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """What release 0.1.0.dev0 stored, and its docs, which tests must not change."""
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(Path(__file__).parent / "released" / "0.1.0.dev0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
-import functools
 import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -18,8 +18,9 @@ from jaxcl.models import Layers, pretrained
 from jaxcl.models.counterparts import counterpart
 from jaxcl.models.layers import NORM_MOMENTUM
 from jaxcl.pipeline.weights import encoder_of
-from tests.test_docs import snippets
+from tests.guides import Guides
 
+GUIDES = Guides(Path(__file__).parents[2])
 WITHOUT_JAXCL = """
 import sys, jax, numpy as np
 sys.modules["jaxcl"] = sys.modules["flax"] = None
@@ -68,13 +69,6 @@ def test_a_loaded_run_embeds_files_images_and_arrays_as_extraction_does(finished
         encoder([tmp_path / "absent.jpg"])
 
 
-@functools.cache
-def docs_loader():
-    names = {}
-    exec(next(code for code in snippets("export.md") if "def load_in_timm" in code), names)
-    return names["load_in_timm"]
-
-
 def torch_features(model, images):
     import torch
 
@@ -120,7 +114,7 @@ def test_timm_has_as_many_parameters_and_gives_the_same_features(encoder, size, 
     )
     about = {"jaxcl": json.dumps({"counterpart": counterpart(experiment.model, size)})}
     safetensors.numpy.save_file(pretrained.to_torch(encoder_of(variables)), tmp_path / "w", about)
-    model = docs_loader()(tmp_path / "w")
+    model = GUIDES.timm_loader()(tmp_path / "w")
     ours = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]["encoder"]))
     assert ours == sum(tensor.numel() for tensor in model.parameters())
     found = jax.jit(network.apply)(variables, images)["pre"]
@@ -135,5 +129,5 @@ def test_the_slim_network_of_a_trained_run_gives_its_features_in_timm(tiny, tmp_
     path, _ = jaxcl.export(tmp_path, tmp_path / "slim.safetensors")
     assert path.with_suffix(".jaxexport").stat().length < 1.005 * path.stat().length
     images = np.load(f"{tiny['data.source']}/test.npz")["image"]
-    found = torch_features(docs_loader()(str(path)), images / np.float32(255))
+    found = torch_features(GUIDES.timm_loader()(str(path)), images / np.float32(255))
     np.testing.assert_allclose(found, jaxcl.load(tmp_path)(images), atol=1e-4, rtol=1e-5)
