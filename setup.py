@@ -2,8 +2,6 @@
 
 import sys
 
-from setuptools import setup
-
 # pip's own refusal gives only a range, and uv ignores the upper end of that.
 if sys.version_info >= (3, 15):
     sys.exit(
@@ -12,4 +10,7 @@ if sys.version_info >= (3, 15):
         "and make the environment with `python3.14 -m venv --clear .venv`."
     )
 
-setup()
+if __name__ == "__main__":
+    from setuptools import setup
+
+    setup()

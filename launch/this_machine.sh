@@ -15,6 +15,9 @@ shift
 
 checkout="$(cd "$(dirname "$0")/.." && pwd)"
 environment="${JAXCL_VENV:-$checkout/.venv}"
-"${PYTHON:-python3}" -m venv "$environment"
+for python in python3.14 python3.13 python3.12 python3; do  # The last may be too new.
+  "$python" -c "" 2>/dev/null && break
+done
+"${PYTHON:-$python}" -m venv "$environment"
 "$environment/bin/pip" install -q "$checkout$extra"
 exec "$environment/bin/jaxcl" run "$@" --config.devices.require="$require"

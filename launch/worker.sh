@@ -13,7 +13,7 @@ install() {
     exit 1
   fi
   command -v uv >/dev/null || python3 -m pip install -q --user uv==0.14.0
-  [[ -d venv ]] || uv venv -q --python 3.12 venv
+  [[ -d venv ]] || uv venv -q --python 3.14 venv
   uv pip install -q --python venv --reinstall-package jaxcl -c code/launch/constraints.txt "./code[tpu]"
 }
 

@@ -14,8 +14,15 @@ _BATCHES_AHEAD = 2
 
 def worker_pool(settings: DataSettings) -> ThreadPoolExecutor:
     remote = is_remote(settings.source) or is_remote(settings.tfds_dir or "")
-    cores = os.cpu_count() or 1
+    cores = usable_cores()
     return _pool(settings.workers or (max(cores, _REMOTE_WORKERS) if remote else cores))
+
+
+def usable_cores() -> int:
+    """Counts the cores that this process may run on, which under Slurm is not all of them."""
+    if hasattr(os, "sched_getaffinity"):  # os.process_cpu_count needs Python 3.13.
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @functools.cache

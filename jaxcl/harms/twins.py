@@ -27,10 +27,9 @@ class Twins:
     def pull(self, distances: np.ndarray, tests: int) -> Matrix:
         rows, twins, sizes = self.cells[:, None], self._twins[:, None], self._all.sizes
         logs = np.log(distances[:, rows, self._alike] / distances[:, twins, self._usual[None]])
-        smallest = np.minimum(
-            np.minimum(sizes[rows], sizes[twins]),
-            np.minimum(sizes[self._alike], sizes[self._usual]),
-        )
+        by_row = np.minimum(sizes[rows], sizes[twins])
+        by_column = np.minimum(sizes[self._alike], sizes[self._usual])
+        smallest = np.minimum(by_row, by_column)
         found = Estimate(logs[0], [(example_variance(logs), freedom(smallest))])
         bounds = np.where(self._exist, np.exp(np.minimum(found.bounds(), 50)), np.nan)
         concern = np.where(self.pairs, np.abs(found.excess(tests)), -np.inf)

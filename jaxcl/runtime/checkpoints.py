@@ -22,7 +22,7 @@ def saved_steps(folder: epath.Path) -> list[int]:
     if not folder.exists():
         return []
     paths = [path for path in folder.iterdir() if path.name.isdigit()]
-    return sorted(int(path.name) for path in paths if ocp.utils.is_checkpoint_finalized(path))
+    return sorted(int(path.name) for path in paths if ocp.path.step.is_path_finalized(path))
 
 
 def find_step(folder: epath.Path, step: int | None) -> int:
@@ -110,7 +110,7 @@ class CheckpointWriter(contextlib.AbstractContextManager["CheckpointWriter"]):
         self._record = record
         make_folder(folder)
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=keep,
+            preservation_policy=ocp.checkpoint_managers.LatestN(keep),
             cleanup_tmp_directories=True,
             create=False,
             multiprocessing_options=_alone(),

@@ -1,7 +1,6 @@
 """JAX's persistent cache, so that a repeated run compiles nothing."""
 
 import jax
-from jax.experimental.compilation_cache import compilation_cache
 
 from jaxcl.runtime.files import cache_home
 
@@ -11,4 +10,3 @@ def cache_compilations() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        compilation_cache.reset_cache()  # JAX looks at the setting once, at its first compilation.

@@ -77,7 +77,7 @@ def test_the_audits_probe_is_scikit_learns_on_the_other_folds():
     found = cross_predictions(Directions(points), cells, 1e-2, np.random.default_rng(0))
     held = cells.ranks % 4 == 1
     unit = (unit - unit[~held].mean(0)) / np.sqrt(unit[~held].var(0).sum())
-    peer = LogisticRegression(C=1 / 3, tol=1e-8, max_iter=999).fit(unit[~held], labels[~held])
+    peer = LogisticRegression(alpha=3, tol=1e-8, max_iter=999).fit(unit[~held], labels[~held])
     assert np.mean(found[held] == peer.predict(unit[held])) >= 0.98
 
 

@@ -40,7 +40,7 @@ def probe(folder, train=None, test=None, **overrides):
 
 @pytest.mark.parametrize(("penalty", "settings"), [(1e-2, RESIDENT), (1e-6, STREAMED)])
 def test_logistic_regression_reaches_scikit_learns_minimum(penalty, settings):
-    theirs = LogisticRegression(C=1 / (penalty * len(X)), tol=1e-9, max_iter=5000).fit(scaled(X), Y)
+    theirs = LogisticRegression(alpha=penalty * len(X), tol=1e-9, max_iter=5000).fit(scaled(X), Y)
     minimum = metrics.log_loss(Y, theirs.predict_proba(scaled(X)))
     minimum += penalty / 2 * (theirs.coef_**2).sum()
     fit = linear.LinearProbe(rows(X, Y, settings), 7, settings).fit(penalty)

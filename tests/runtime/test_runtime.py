@@ -36,6 +36,25 @@ def test_help_loads_no_numerical_library():
     assert output.stdout.strip() == "set()"
 
 
+def test_programs_are_cached_even_if_the_user_compiled_something_first(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("JAXCL_CACHE", str(tmp_path))
+    python(
+        "import jax; from jaxcl.runtime.compilation import cache_compilations\n"
+        "jax.numpy.sin(1.0); cache_compilations(); jax.numpy.cos(1.0)"
+    )
+    assert [path.name.partition("-")[0] for path in tmp_path.glob("compiled/*")] == ["jit_cos"]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux confines a process")
+def test_workers_are_counted_by_the_cores_that_the_process_may_use():
+    output = python(
+        "import os; from jaxcl.data.workers import usable_cores\n"
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(usable_cores())"
+    )
+    assert output.stdout.strip() == "1"
+
+
 def test_the_wheel_lists_every_package():
     root = Path(__file__).parents[2]
     listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
