@@ -123,11 +123,18 @@ def test_timm_has_as_many_parameters_and_gives_the_same_features(encoder, size, 
 
 
 @pytest.mark.torch
-def test_the_slim_network_of_a_trained_run_gives_its_features_in_timm(tiny, tmp_path):
+def test_the_slim_network_of_a_trained_run_gives_its_features_in_timm(tiny, release, tmp_path):
     model = {"model.encoder": "resnet18", "model.width": 1, "train.steps": 2}
     jaxcl.pretrain({}, tmp_path, tiny | model | {"method.name": "sacl", "method.host_width": 1.25})
     path, _ = jaxcl.export(tmp_path, tmp_path / "slim.safetensors")
     assert path.with_suffix(".jaxexport").stat().length < 1.005 * path.stat().length
     images = np.load(f"{tiny['data.source']}/test.npz")["image"]
-    found = torch_features(GUIDES.timm_loader()(str(path)), images / np.float32(255))
-    np.testing.assert_allclose(found, jaxcl.load(tmp_path)(images), atol=1e-4, rtol=1e-5)
+    found, by_released_docs = (
+        torch_features(guides.timm_loader()(str(path)), images / np.float32(255))
+        for guides in (GUIDES, Guides(release))
+    )
+    np.testing.assert_array_equal(by_released_docs, found)
+    # Two steps leave features in the hundreds, and a small one is a difference of such numbers. So
+    # float32's rounding follows the largest: both libraries are 6e-7 of it away from float64.
+    limit = 3e-6 * np.abs(found).max()
+    np.testing.assert_allclose(found, jaxcl.load(tmp_path)(images), atol=limit, rtol=0)
