@@ -2,7 +2,7 @@
 
 import sys
 
-# pip's own refusal gives only a range, and uv ignores the upper end of that.
+# pip's own refusal would give only a range of versions.
 if sys.version_info >= (3, 15):
     sys.exit(
         "jaxcl needs Python 3.14, 3.13 or 3.12: Grain and dm-tree have no build for a later one.\n"

@@ -1,17 +1,15 @@
 """Where a run's numbers go: metrics.jsonl, TensorBoard and the progress bar."""
 
 import contextlib
-import importlib
 import json
-import sys
 import tempfile
 import time
 from collections.abc import Mapping
-from typing import Any
 
 from jaxcl.runtime.files import copy_files, is_remote, write_bytes
 from jaxcl.runtime.messages import progress
 from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.train.event_file import EventFile
 from jaxcl.train.settings import LogSettings
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| step {n}/{total}{postfix}, {remaining} left"
@@ -34,17 +32,13 @@ class Logbook(contextlib.AbstractContextManager["Logbook"]):
         self._file = self._open.enter_context(self.local.metrics.open("a"))
         options = {"initial": start, "bar_format": _BAR, "leave": True, "delay": 0}
         self._bar = self._open.enter_context(progress("Training", total, **options))
-        self._board = None
-        if settings.tensorboard:
-            purge = start + 1 if start else None
-            self._board = _board_class()(str(self.local.tensorboard), purge_step=purge)
+        self._board = EventFile(self.local.tensorboard, start) if settings.tensorboard else None
 
     def write(self, step: int, values: Mapping[str, float]) -> None:
         self._file.write(_line({"step": step, **values}))
         self._file.flush()
         if self._board:
-            for name, value in values.items():
-                self._board.add_scalar(name, value, step)
+            self._board.write(step, values)
         summary = f"loss {values['loss']:.3f}, {values['images_per_second']:,.0f} examples/s"
         self._bar.set_postfix_str(summary, refresh=False)
         self._bar.update(step - self._bar.n)
@@ -65,17 +59,6 @@ class Logbook(contextlib.AbstractContextManager["Logbook"]):
                 self._board = None
             if error_type is None:  # After an error, the folder may be another job's.
                 self.flush()
-
-
-def _board_class() -> Any:
-    """Keeps tensorboardX from loading PyTorch, where that is installed, which takes seconds."""
-    hidden: dict[str, Any] = {} if "torch" in sys.modules else {"torch": None}
-    sys.modules.update(hidden)
-    try:
-        return importlib.import_module("tensorboardX").SummaryWriter
-    finally:
-        for name in hidden:
-            del sys.modules[name]
 
 
 def _line(row: Mapping[str, float]) -> str:
