@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxcl.features import read_features
     from jaxcl.pipeline import (
         audit,
+        estimate,
         export,
         extract,
         load,
@@ -30,6 +31,7 @@ __all__ = [
     "check_theory",
     "connect_hosts",
     "default_config",
+    "estimate",
     "export",
     "extract",
     "load",
@@ -48,10 +50,8 @@ _HOMES = {
     "connect_hosts": "runtime.hosts",
     "read_features": "features",
     **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config"),
-    **dict.fromkeys(
-        ("audit", "export", "extract", "load", "pretrain", "probe", "run", "show", "write_report"),
-        "pipeline",
-    ),
+    **dict.fromkeys(("audit", "estimate", "export", "extract", "load", "pretrain"), "pipeline"),
+    **dict.fromkeys(("probe", "run", "show", "write_report"), "pipeline"),
     **dict.fromkeys(("check_theory", "sweep"), "studies"),
 }
 

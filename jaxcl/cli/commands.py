@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jaxcl
 from jaxcl.report import audit_tables, run_tables, sweep_tables
+from jaxcl.report.estimate_tables import estimate_summary
 from jaxcl.report.tables import as_text
 from jaxcl.report.theory_tables import theory_tables
 from jaxcl.runtime.errors import EveryHostError
@@ -16,6 +17,11 @@ def run(options: Namespace) -> None:
 
 def pretrain(options: Namespace) -> None:
     print(jaxcl.pretrain(options.config, _workdir(options), options.overrides))
+
+
+def estimate(options: Namespace) -> None:
+    choices = {name: getattr(options, name) for name in ("on", "largest_batch", "hlo", "overrides")}
+    print(estimate_summary(jaxcl.estimate(options.config, **choices)))
 
 
 def extract(options: Namespace) -> None:

@@ -66,6 +66,15 @@ def _make_parser() -> argparse.ArgumentParser:
         help="take every Nth run, from the Ith on (counting from 0)",
     )
 
+    estimate = add(commands.estimate, "model a step's memory and time, with no GPU and no data")
+    estimate.add_argument("config", metavar="CONFIG", help=_CONFIG_HELP)
+    cards = "h100, h200, a100 (40 GB) or t4; h100x8 means eight; default: h100"
+    estimate.add_argument("--on", metavar="CARDS", default="h100", help=cards)
+    estimate.add_argument(
+        "--largest-batch", action="store_true", help="search for it, with a few more compilations"
+    )
+    estimate.add_argument("--hlo", metavar="FILE", help="keep the compiled program, as text")
+
     extract = add(
         commands.extract,
         "write a checkpoint's features from before and after the head",

@@ -14,7 +14,7 @@ from jaxcl.data.settings import DataSettings
 from jaxcl.data.workers import prefetch
 from jaxcl.runtime import devices
 
-_RESIDENT_SHARE = 0.25  # Of a device's memory.
+RESIDENT_SHARE = 0.25  # Of a device's memory.
 
 # What `Inputs.examples` gives, and an int32 `label`.
 type Examples = Mapping[str, Any]
@@ -37,7 +37,7 @@ class Feed:
         self._inputs = inputs.for_training(split, settings)
         self._labels = split.columns[label]
         self._mesh = mesh
-        fits = self._inputs.nbytes <= _RESIDENT_SHARE * devices.memory_bytes(mesh)
+        fits = self._inputs.nbytes <= RESIDENT_SHARE * devices.memory_bytes(mesh)
         self.is_resident = settings.placement == "device" or (settings.placement == "auto" and fits)
 
     def examples(self, rows: np.ndarray) -> dict[str, np.ndarray]:

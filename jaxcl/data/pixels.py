@@ -13,7 +13,6 @@ from jaxcl.data.workers import worker_pool
 from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
 
-_STORED_SCALE = 10 / 7  # 320 pixels for views of 224: small crops need detail to spare.
 _ROWS_A_TASK = 8
 
 
@@ -31,8 +30,7 @@ class Pixels:
     @classmethod
     def for_training(cls, split: Split, settings: DataSettings) -> Self:
         """Keeps the whole picture, squashed if need be, so that crops can cover all of it."""
-        limit = settings.stored_size or round(settings.image_size * _STORED_SCALE)
-        height, width = np.minimum(split.sizes.max(0), limit).tolist()
+        height, width = np.minimum(split.sizes.max(0), settings.largest_stored_side).tolist()
         return cls(split, (height, width), "whole", settings)
 
     @classmethod

@@ -10,6 +10,7 @@ from jaxcl.runtime.files import as_path, cache_home
 from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Seed, Settings, Share
 
 Side = Annotated[int, Field(gt=0, le=4096)]
+_STORED_SCALE = 10 / 7  # 320 pixels for views of 224: small crops need detail to spare.
 
 
 class DataSettings(Settings):
@@ -41,6 +42,10 @@ class DataSettings(Settings):
     cache_dir: Annotated[str | None, INCIDENTAL] = None
     cache_gib: Annotated[NonNegative, INCIDENTAL] = 50
     index_dir: Annotated[str | None, INCIDENTAL] = None
+
+    @property
+    def largest_stored_side(self) -> int:
+        return self.stored_size or round(self.image_size * _STORED_SCALE)
 
     def for_source(self, source: str) -> "DataSettings":
         """Keeps the preprocessing and this machine's folders, and nothing about the old source."""

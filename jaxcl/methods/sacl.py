@@ -16,7 +16,7 @@ from jaxcl.methods.barlow_twins import BarlowTwins
 from jaxcl.methods.base import Batch, Outcome, Weights, forward
 from jaxcl.methods.xd import XD, Pair
 from jaxcl.models import Layers, ModelSettings, Network
-from jaxcl.models.layers import NORM_MOMENTUM
+from jaxcl.models.batch_norm import NORM_MOMENTUM
 from jaxcl.models.slimming import Channels, Slimming
 from jaxcl.runtime.settings import TRACED, NonNegative
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from jaxcl.models.layers import Layers
 from jaxcl.models.settings import BertSettings, ModelSettings
+from jaxcl.models.transformer import attend, gelu
 
 
 def dropout(x: jax.Array, keys: jax.Array | None, place: int, rate: float) -> jax.Array:
@@ -38,13 +39,16 @@ class Block(nn.Module):
             return projected.reshape(*x.shape[:2], sizes.heads, -1)
 
         queries, candidates, values = map(by_head, ("query", "key", "value"))
-        logits = jnp.einsum("nqhd,nkhd->nhqk", queries, candidates, preferred_element_type="f")
-        logits = jnp.where(present[:, None, None], logits / queries.shape[-1] ** 0.5, -1e30)
-        attention = dropout(nn.softmax(logits).astype(x.dtype), keys, place, sizes.dropout)
-        mixed = jnp.einsum("nhqk,nkhd->nqhd", attention, values).reshape(x.shape)
-        x = add_and_norm(x, mixed, place + 1, "attention_output")
+        if keys is None or not sizes.dropout:
+            mixed = attend(layers, queries, candidates, values, present=present)
+        else:  # cuDNN's dropout would depend on the device count.
+            logits = jnp.einsum("nqhd,nkhd->nhqk", queries, candidates, preferred_element_type="f")
+            logits = jnp.where(present[:, None, None], logits / queries.shape[-1] ** 0.5, -1e30)
+            attention = dropout(nn.softmax(logits).astype(x.dtype), keys, place, sizes.dropout)
+            mixed = jnp.einsum("nhqk,nkhd->nqhd", attention, values)
+        x = add_and_norm(x, mixed.reshape(x.shape), place + 1, "attention_output")
         hidden = layers.dense(sizes.feedforward, name="intermediate_dense")(x)
-        return add_and_norm(x, nn.gelu(hidden, approximate=False), place + 2, "output")
+        return add_and_norm(x, gelu(hidden), place + 2, "output")
 
 
 class Bert(nn.Module):

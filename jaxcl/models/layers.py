@@ -5,12 +5,11 @@ import dataclasses
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import lax
 
+from jaxcl.models.batch_norm import BatchNorm
 from jaxcl.runtime.cpu import convolution, depthwise, plain_convolution
+from jaxcl.runtime.kernels import KernelSettings
 from jaxcl.runtime.precision import Precision
-
-NORM_MOMENTUM = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,10 +17,12 @@ class Layers:
     dtype: Precision = "float32"
     axis_name: str | None = None
     portable: bool = False  # XLA's own convolutions even on the CPU; they take any batch size.
+    kernels: KernelSettings = dataclasses.field(default_factory=KernelSettings)
+    norm_group: int | None = None
 
     def conv(
         self, features: int, size: int, stride: int = 1, *, use_bias: bool = False, name: str
-    ) -> nn.Module:
+    ) -> "Conv":
         return Conv(self, features, size, stride, use_bias, name=name)
 
     def depthwise(self, size: int, stride: int = 1, *, name: str) -> nn.Module:
@@ -30,8 +31,8 @@ class Layers:
     def dense(self, features: int, *, use_bias: bool = True, name: str) -> nn.Module:
         return nn.Dense(features, use_bias=use_bias, dtype=self.dtype, name=name)
 
-    def batch_norm(self, train: bool, *, affine: bool = True, name: str) -> nn.Module:
-        return BatchNorm(train, self.axis_name, affine, name=name)
+    def batch_norm(self, train: bool, *, affine: bool = True, name: str) -> BatchNorm:
+        return BatchNorm(train, self.axis_name, affine, self.norm_group, name=name)
 
     def layer_norm(self, epsilon: float, *, name: str) -> nn.Module:
         return nn.LayerNorm(epsilon, dtype=self.dtype, use_fast_variance=False, name=name)
@@ -44,16 +45,21 @@ class Conv(nn.Module):
     stride: int
     use_bias: bool
 
-    @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape, dtype = (self.size, self.size, x.shape[-1], self.features), self.layers.dtype
+        layers, (kernel, bias) = self.layers, self.weights(x.shape[-1])
+        convolve = plain_convolution if layers.portable else convolution
+        if layers.kernels.patched_stem and self.stride == 2 and x.shape[-1] < 8:
+            convolve = _patched_convolution
+        y = convolve(x.astype(layers.dtype), kernel.astype(layers.dtype), self.stride)
+        return y if bias is None else y + bias.astype(layers.dtype)[None, None, None]
+
+    @nn.compact
+    def weights(self, inputs: int) -> tuple[jax.Array, jax.Array | None]:
         start = nn.initializers.variance_scaling(2, "fan_out", "normal")
-        convolve = plain_convolution if self.layers.portable else convolution
-        y = convolve(x.astype(dtype), self.param("kernel", start, shape).astype(dtype), self.stride)
-        if self.use_bias:
-            bias = self.param("bias", nn.initializers.zeros, (self.features,))
-            y += bias.astype(dtype)[None, None, None]
-        return y
+        kernel = self.param("kernel", start, (self.size, self.size, inputs, self.features))
+        if not self.use_bias:
+            return kernel, None
+        return kernel, self.param("bias", nn.initializers.zeros, (self.features,))
 
 
 class Depthwise(nn.Module):
@@ -69,29 +75,20 @@ class Depthwise(nn.Module):
         return convolve(x.astype(dtype), kernel.astype(dtype), self.stride)
 
 
-class BatchNorm(nn.Module):
-    """Flax's BatchNorm, folded into one multiply-add so that it keeps no centred copy of `x`."""
+def _patched_convolution(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Convolves 2 × 2 patches of pixels with a stride of 1: tensor cores want many channels."""
 
-    train: bool
-    axis_name: str | None = None
-    affine: bool = True
-    epsilon: float = 1e-5
+    def patches(array: jax.Array) -> jax.Array:
+        count, height, width, _ = array.shape
+        array = array.reshape(count, height // 2, 2, width // 2, -1).swapaxes(2, 3)
+        array = array.reshape(count, height // 2, width // 2, -1)
+        return jnp.pad(array, [(0, 0)] * 3 + [(0, -array.shape[3] % 8)])
 
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        channels, others = x.shape[-1:], tuple(range(x.ndim - 1))
-        scale = self.param("scale", nn.initializers.ones, channels) if self.affine else 1
-        bias = self.param("bias", nn.initializers.zeros, channels) if self.affine else 0
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)
-        running_var = self.variable("batch_stats", "var", jnp.ones, channels)
-        wide = x.astype(running_mean.value.dtype)
-        mean, var = running_mean.value, running_var.value
-        if self.train:
-            moments = jnp.stack([wide.mean(others), jnp.square(wide).mean(others)])
-            mean, squares = lax.pmean(moments, self.axis_name) if self.axis_name else moments
-            var = jnp.maximum(squares - mean**2, 0)
-            for running, now in ((running_mean, mean), (running_var, var)):
-                running.value = NORM_MOMENTUM * running.value + (1 - NORM_MOMENTUM) * now
-        gain = scale * lax.rsqrt(var + self.epsilon)
-        gain, shift = jnp.expand_dims(gain, others), jnp.expand_dims(bias - mean * gain, others)
-        return (wide * gain + shift).astype(x.dtype)
+    reach = len(kernel) // 2
+    x = jnp.pad(x, [(0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)])
+    to_even = [(reach % 2, 1 - reach % 2)] * 2  # The kernel's centre must begin a patch.
+    kernel = jnp.pad(kernel.transpose(3, 0, 1, 2), [(0, 0), *to_even, (0, 0)])
+    sides = [((reach + 1) // 2, reach // 2)] * 2
+    layout = ("NHWC", "OHWI", "NHWC")
+    x = jax.lax.optimization_barrier(jnp.pad(patches(x), [(0, 0), *sides, (0, 0)]))
+    return jax.lax.conv_general_dilated(x, patches(kernel), (1, 1), "VALID", None, None, layout)

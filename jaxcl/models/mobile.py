@@ -1,15 +1,13 @@
 """MobileNet-V1, MobileNet-V3 and EfficientNet-B0, laid out and named as timm's are."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import flax.linen as nn
 import jax
 
-from jaxcl.models.layers import Layers
+from jaxcl.models.conv_norm import Activation, conv_norm, norm_activate
+from jaxcl.models.layers import Conv, Layers
 from jaxcl.models.settings import ModelSettings
-
-Activation = Callable[[jax.Array], jax.Array]
 
 
 class Spec(NamedTuple):
@@ -115,17 +113,18 @@ class Block(nn.Module):
         activate = nn.relu if spec.relu else self.design.activation
         norms = (layers.batch_norm(train, name=f"bn{number}") for number in (1, 2, 3))
         if spec.expansion:
-            x = layers.conv(_in_eights(x.shape[-1] * spec.expansion), 1, name="conv-pw")(x)
-            x = activate(next(norms)(x))
-        x = activate(next(norms)(layers.depthwise(spec.size, spec.stride, name="conv-dw")(x)))
+            widen = layers.conv(_in_eights(x.shape[-1] * spec.expansion), 1, name="conv-pw")
+            x = conv_norm(widen, next(norms), x, activate)
+        x = layers.depthwise(spec.size, spec.stride, name="conv-dw")(x)
+        x = norm_activate(layers, next(norms), x, activate)
         if spec.excites and family == "v3":
             x *= nn.hard_sigmoid(self._excite(x, _in_eights(x.shape[-1] / 4), nn.relu))
         elif spec.excites:
             x *= nn.sigmoid(self._excite(x, inputs.shape[-1] // 4, activate))
         x = layers.conv(self.width, 1, name="conv-pwl" if spec.expansion else "conv-pw")(x)
-        x = next(norms)(x)
         if family == "v1":
-            return activate(x)
+            return norm_activate(layers, next(norms), x, activate)
+        x = next(norms)(x)
         return x + inputs if self.residual else x
 
     def _excite(self, x: jax.Array, hidden: int, activate: Activation) -> jax.Array:
@@ -146,8 +145,8 @@ class MobileEncoder(nn.Module):
         def scaled(width: int) -> int:
             return _in_eights(width * self.settings.width)
 
-        def unit(x: jax.Array, conv: nn.Module, norm: str) -> jax.Array:
-            return design.activation(layers.batch_norm(train, name=norm)(conv(x)))
+        def unit(x: jax.Array, conv: Conv, norm: str) -> jax.Array:
+            return conv_norm(conv, layers.batch_norm(train, name=norm), x, design.activation)
 
         x = unit(x, layers.conv(scaled(design.stem), 3, 1 + large, name="conv-stem"), "bn1")
         block = nn.remat(Block, static_argnums=2) if self.settings.remat else Block

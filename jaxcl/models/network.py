@@ -1,5 +1,6 @@
 """An encoder, its head and, for some methods, a classifier or a predictor."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -50,20 +51,21 @@ class Network(nn.Module):
         self, inputs: jax.Array, train: bool = False, keys: jax.Array | None = None
     ) -> dict[str, jax.Array]:
         settings = self.settings
+        layers = dataclasses.replace(self.layers, norm_group=settings.batch_norm_group)
         build = find_part("model.encoder", settings.encoder, ENCODERS)
         widened = settings.replace(width=settings.width * self.widening)
-        encoder = build(widened, self.layers, name="encoder")
+        encoder = build(widened, layers, name="encoder")
         if inputs.ndim == 2:
             pre = encoder(inputs, keys).astype(jnp.float32)
         else:
             mean, std = jnp.array([settings.pixel_mean, settings.pixel_std]).reshape(2, 1, 1, 1, 3)
-            images = ((inputs - mean) / std).astype(self.layers.dtype)
+            images = ((inputs - mean) / std).astype(layers.dtype)
             pre = encoder(images, train).astype(jnp.float32)
-        outputs = {"pre": pre, **Head(settings, self.layers, name="head")(pre, train)}
+        outputs = {"pre": pre, **Head(settings, layers, name="head")(pre, train)}
         if self.num_classes:
-            classifier = self.layers.dense(self.num_classes, name="classifier")
+            classifier = layers.dense(self.num_classes, name="classifier")
             outputs["logits"] = classifier(outputs["post"])
         if self.predictor_width:
-            predictor = Predictor(self.layers, self.predictor_width, name="predictor")
+            predictor = Predictor(layers, self.predictor_width, name="predictor")
             outputs["prediction"] = predictor(outputs["post"], train)
         return {name: output.astype(jnp.float32) for name, output in outputs.items()}

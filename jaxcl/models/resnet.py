@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 
+from jaxcl.models.conv_norm import conv_norm, norm_relu_pool
 from jaxcl.models.layers import Layers
 from jaxcl.models.settings import ModelSettings
 
@@ -15,20 +16,19 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        width, stride, shortcut = self.width, self.stride, x
+        layers, width, stride, shortcut = self.layers, self.width, self.stride, x
         if self.bottleneck:
             convolutions = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
         else:
             convolutions = [(width, 3, stride), (width, 3, 1)]
+        if stride > 1 or x.shape[-1] != convolutions[-1][0]:
+            conv = layers.conv(convolutions[-1][0], 1, stride, name="downsample_0")
+            shortcut = conv_norm(conv, layers.batch_norm(train, name="downsample_1"), x)
         for number, convolution in enumerate(convolutions, 1):
-            x = self.layers.conv(*convolution, name=f"conv{number}")(x)
-            x = self.layers.batch_norm(train, name=f"bn{number}")(x)
-            if number < len(convolutions):
-                x = nn.relu(x)
-        if stride > 1 or shortcut.shape[-1] != x.shape[-1]:
-            shortcut = self.layers.conv(x.shape[-1], 1, stride, name="downsample_0")(shortcut)
-            shortcut = self.layers.batch_norm(train, name="downsample_1")(shortcut)
-        return nn.relu(x + shortcut)
+            conv = layers.conv(*convolution, name=f"conv{number}")
+            norm = layers.batch_norm(train, name=f"bn{number}")
+            x = conv_norm(conv, norm, x, nn.relu, shortcut if number == len(convolutions) else None)
+        return x
 
 
 class ResNet(nn.Module):
@@ -43,10 +43,13 @@ class ResNet(nn.Module):
         large = self.settings.has_large_stem(x.shape[1])
         width = self.settings.channels(self.first_width)
         size, stride = (7, 2) if large else (3, 1)
-        x = self.layers.conv(width, size, stride, name="conv1")(x)
-        x = nn.relu(self.layers.batch_norm(train, name="bn1")(x))
-        if large:
-            x = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+        conv = self.layers.conv(width, size, stride, name="conv1")
+        norm = self.layers.batch_norm(train, name="bn1")
+        x = (
+            norm_relu_pool(self.layers, norm, conv(x))
+            if large
+            else conv_norm(conv, norm, x, nn.relu)
+        )
 
         block = nn.remat(Block, static_argnums=2) if self.settings.remat else Block
         for stage, depth in enumerate(self.depths):

@@ -30,6 +30,7 @@ class ModelSettings(Settings):
     stem: Literal["auto", "small", "large"] = "auto"
     patch_size: Count | None = None
     weights: Annotated[str | None, INCIDENTAL] = None  # Identified by their content.
+    batch_norm_group: Annotated[int, Field(ge=2)] | None = None
     remat: Annotated[bool, INCIDENTAL] = False
     pixel_mean: Annotated[tuple[float, float, float], FROM_TEXT] = (0.485, 0.456, 0.406)
     pixel_std: Annotated[tuple[Positive, Positive, Positive], FROM_TEXT] = (0.229, 0.224, 0.225)

@@ -16,7 +16,8 @@ import jax
 import jax.numpy as jnp
 from flax import traverse_util
 
-from jaxcl.models.layers import BatchNorm, Conv, Depthwise, Layers
+from jaxcl.models.batch_norm import BatchNorm
+from jaxcl.models.layers import Conv, Depthwise, Layers
 from jaxcl.runtime.errors import JaxclError
 
 Path = tuple[str, ...]

@@ -58,7 +58,7 @@ def _prepare(
     experiment = with_text_model(experiment)
     stored_claim(experiment, folder)
     mesh = start_devices(experiment)
-    check_batch(experiment.train.batch_size, mesh)
+    check_batch(experiment, mesh)
     encoder, dataset = starting_encoder(experiment), load(experiment.data)
     plan = make_plan(with_absolute_paths(experiment), dataset, mesh)
     check_tasks(experiment, load, mesh)

@@ -12,6 +12,10 @@ def choose_precision(requested: Precision | Literal["auto"], device: jax.Device)
         return requested
     if device.platform == "cpu":
         return "float32"
+    return "bfloat16" if has_bfloat16(device) else "float16"
+
+
+def has_bfloat16(device: jax.Device) -> bool:
     # NVIDIA's cards have had bfloat16 since compute capability 8; AMD's report a "gfx" name.
     major = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    return "float16" if major.isdigit() and int(major) < 8 else "bfloat16"
+    return not (major.isdigit() and int(major) < 8)

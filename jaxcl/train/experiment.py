@@ -18,6 +18,7 @@ from jaxcl.models import ModelSettings
 from jaxcl.probes import ProbeSettings
 from jaxcl.probes.tasks import AnyTask, Task
 from jaxcl.runtime.devices import DeviceSettings, first_device
+from jaxcl.runtime.kernels import KernelSettings
 from jaxcl.runtime.precision import Precision, choose_precision
 from jaxcl.runtime.settings import INCIDENTAL, Items, Seed, Settings
 from jaxcl.train.optimizers import OptimizerSettings
@@ -45,6 +46,7 @@ class Experiment(Settings):
     checkpoint: Annotated[CheckpointSettings, INCIDENTAL] = CheckpointSettings()
     log: Annotated[LogSettings, INCIDENTAL] = LogSettings()
     devices: Annotated[DeviceSettings, INCIDENTAL] = DeviceSettings()
+    kernels: Annotated[KernelSettings, INCIDENTAL] = KernelSettings()
     features: Annotated[FeatureSettings, INCIDENTAL] = FeatureSettings()
     probe: Annotated[ProbeSettings, INCIDENTAL] = ProbeSettings()
     tasks: Annotated[Items[AnyTask], AfterValidator(_distinct_titles), INCIDENTAL] = ()
@@ -74,12 +76,18 @@ class Experiment(Settings):
         return choose_precision(self.train.precision, first_device(mesh))
 
     def recipe(
-        self, learner: Learner, total_steps: int, steps_per_epoch: int, warmup_steps: int = 0
+        self,
+        learner: Learner,
+        total_steps: int,
+        steps_per_epoch: int,
+        warmup_steps: int = 0,
+        mesh: Mesh | None = None,
     ) -> Recipe:
         return Recipe(
             learner=learner,
             views=self.views,
             optimizer=self.optimizer,
+            kernels=self.kernels.on(first_device(mesh)) if mesh else self.kernels,
             seed=self.seed,
             total_steps=total_steps,
             warmup_steps=warmup_steps,

@@ -42,7 +42,9 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
         + (f", resuming at step {start}" if start else "")
     )
 
-    take_steps = build_step(plan.mesh, plan.precision, steps.step)
+    take_steps = build_step(
+        plan.mesh, plan.precision, steps.step, **plan.recipe.kernels.compiler_options
+    )
     state, numbers = devices.replicate((state, plan.recipe), plan.mesh)
     saving, monitor = experiment.checkpoint, KnnMonitor(plan, start)
     with (

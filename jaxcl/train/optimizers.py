@@ -11,6 +11,7 @@ from pydantic import Field
 from jaxcl.runtime.settings import TRACED, NonNegative, Positive, Settings
 
 _REFERENCE_BATCH = 256
+_PARTS = 256
 
 
 class OptimizerSettings(Settings):
@@ -50,7 +51,7 @@ def make_optimizer(settings: OptimizerSettings, rate: chex.Numeric) -> optax.Gra
         return jax.tree.map(lambda leaf: settings.decay_biases_and_norms or leaf.ndim > 1, params)
 
     weigh = optax.scale(settings.gradient_scale)
-    decay = optax.masked(_add_decay(settings.weight_decay), decays)
+    decay = optax.add_decayed_weights(settings.weight_decay, decays)
     scale = optax.scale(-rate)
     if settings.name == "adamw":
         return optax.chain(weigh, optax.scale_by_adam(settings.momentum), decay, scale)
@@ -62,20 +63,25 @@ def make_optimizer(settings: OptimizerSettings, rate: chex.Numeric) -> optax.Gra
     return optax.chain(weigh, decay, *adapt, *last)
 
 
-def _add_decay(weight_decay: chex.Numeric) -> optax.GradientTransformation:
-    return optax.stateless_with_tree_map(lambda update, param: update + weight_decay * param)
-
-
 def _scale_by_trust(
     settings: OptimizerSettings, rate: chex.Numeric
 ) -> optax.GradientTransformation:
     """Makes each layer's update proportional to its weights' norm (You et al., 2017)."""
 
-    def scale(update: Any, param: Any) -> jax.Array:
-        size, change = jnp.linalg.norm(param), jnp.linalg.norm(update)
+    def scale(updates: Any, params: Any) -> Any:
+        leaves, structure = jax.tree.flatten(updates)
+        size, change = _norms(jax.tree.leaves(params) + leaves).reshape(2, -1)
         trust = settings.trust_coefficient * size / change
         if settings.clip_trust:  # As in LARC: the layer's rate is the smaller of the two.
             trust = jnp.minimum(trust / rate, 1)
-        return update * jnp.where((size > 0) & (change > 0), trust, 1)
+        trust = jnp.where((size > 0) & (change > 0), trust, 1)
+        return jax.tree.unflatten(structure, [x * trust[place] for place, x in enumerate(leaves)])
 
-    return optax.stateless_with_tree_map(scale)
+    return optax.stateless(scale)
+
+
+def _norms(arrays: list[jax.Array]) -> jax.Array:
+    """A GPU sums in two launches. Here all the arrays share the second."""
+    squares = (jnp.square(jnp.pad(x.ravel(), (0, -x.size % _PARTS))) for x in arrays)
+    parts = jax.lax.optimization_barrier([x.reshape(_PARTS, -1).sum(axis=1) for x in squares])
+    return jnp.sqrt(jnp.stack(parts).sum(axis=1))

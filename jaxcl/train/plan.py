@@ -12,7 +12,7 @@ from jaxcl.data.labels import find_column
 from jaxcl.data.order import Order
 from jaxcl.data.subsets import thin
 from jaxcl.runtime import devices
-from jaxcl.runtime.errors import JaxclError
+from jaxcl.runtime.errors import JaxclError, counted
 from jaxcl.runtime.precision import Precision
 from jaxcl.train.experiment import Experiment
 from jaxcl.train.rarity import crowding_in
@@ -41,18 +41,21 @@ class Plan:
         return range(start, total, max(size for size in range(1, most + 1) if common % size == 0))
 
 
-def check_batch(batch_size: int, mesh: Mesh) -> None:
-    if batch_size % mesh.size:
+def check_batch(experiment: Experiment, mesh: Mesh) -> None:
+    batch_size, group = experiment.train.batch_size, experiment.model.batch_norm_group
+    unit = mesh.size * (group or 1)
+    if batch_size % unit:
+        groups = f" in whole groups of {group} (model.batch_norm_group)" if group else ""
         raise JaxclError(
-            f"train.batch_size {batch_size} does not divide among {mesh.size} devices: "
-            f"try {math.ceil(batch_size / mesh.size) * mesh.size}"
+            f"train.batch_size {batch_size} does not divide among {counted(mesh.size, 'device')}"
+            f"{groups}: try {math.ceil(batch_size / unit) * unit}"
         )
 
 
 def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
     train, available = experiment.train, training_rows(experiment, dataset)
     rows = _thinned(available, experiment, dataset)
-    check_batch(train.batch_size, mesh)
+    check_batch(experiment, mesh)
     if train.batch_size > len(rows):
         largest = len(rows) // mesh.size * mesh.size
         fix = f"set it to {largest} or less" if largest > 1 else "add examples or use fewer devices"
@@ -69,7 +72,7 @@ def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
     # A run that is cut short must still reach its peak rate.
     warmup = min(round(train.warmup_epochs * full_epoch), total // 2)
     learner = experiment.learner(dataset.num_classes, len(dataset.train))
-    recipe = experiment.recipe(learner, total, order.steps_per_epoch, warmup)
+    recipe = experiment.recipe(learner, total, order.steps_per_epoch, warmup, mesh)
     return Plan(experiment, dataset, mesh, experiment.precision_on(mesh), order, recipe)
 
 

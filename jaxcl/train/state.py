@@ -10,6 +10,7 @@ from flax.training.dynamic_scale import DynamicScale
 from jaxcl.augment import ViewPair
 from jaxcl.methods import Weights
 from jaxcl.methods.learner import Learner, initial_weights
+from jaxcl.runtime.kernels import KernelSettings
 from jaxcl.runtime.settings import TRACED, Settings
 from jaxcl.train.optimizers import OptimizerSettings, make_optimizer
 
@@ -20,6 +21,7 @@ class Recipe(Settings):
     learner: Learner
     views: ViewPair
     optimizer: OptimizerSettings
+    kernels: KernelSettings = KernelSettings()
     seed: Annotated[int, TRACED]
     total_steps: Annotated[int, TRACED]
     warmup_steps: Annotated[int, TRACED]

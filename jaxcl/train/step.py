@@ -45,23 +45,25 @@ def device_step(
     """
     weights, progress = state
     method = numbers.learner.method
-    network = numbers.learner.network(Layers(precision, axis_name))
+    network = numbers.learner.network(Layers(precision, axis_name, kernels=numbers.kernels))
     with jax.named_scope("views"):
         batch = make_batch(data, indices, numbers, progress.step, axis_name)
 
     def loss_of(params: Any) -> tuple[jax.Array, Outcome]:
+        params = jax.tree.map(functools.partial(_shared, axis_name), params)
         return method.loss(network, weights._replace(params=params), batch)
 
     if precision == "float16":
         scaler: Any = DynamicScale().replace(
             scale=progress.loss_scale, fin_steps=progress.steps_since_overflow
         )
-        differentiate = scaler.value_and_grad(loss_of, has_aux=True, axis_name=axis_name)
+        differentiate = scaler.value_and_grad(loss_of, has_aux=True)
         scaler, is_finite, (loss, outcome), gradients = differentiate(weights.params)
         progress = progress._replace(loss_scale=scaler.scale, steps_since_overflow=scaler.fin_steps)
     else:
         (loss, outcome), gradients = jax.value_and_grad(loss_of, has_aux=True)(weights.params)
-        gradients = lax.pmean(gradients, axis_name)
+    if lax.axis_size(axis_name) > 1:  # Updates fused into the backward pass would part all-reduces.
+        gradients = lax.optimization_barrier(gradients)
 
     with jax.named_scope("update"):
         batch_size = global_size(len(indices), axis_name)
@@ -94,6 +96,21 @@ def make_batch(
     return Batch(views, examples["label"], indices, keys, axis_name)
 
 
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _shared(axis_name: str, param: jax.Array) -> jax.Array:
+    """Gives `param`, whose gradient is then the mean over devices."""
+    return param
+
+
+def _mean_gradient(axis_name: str, _: None, g: jax.Array) -> tuple[jax.Array]:
+    # A convolution's own layout would cost its kernel an all-reduce, and copies in the optimiser.
+    flat = lax.optimization_barrier(g.ravel()) if g.ndim > 2 else g.ravel()
+    return (lax.pmean(flat, axis_name).reshape(g.shape),)
+
+
+_shared.defvjp(lambda _, param: (param, None), _mean_gradient)
+
+
 def _update(
     state: State, gradients: Any, outcome: Outcome, rate: jax.Array, numbers: Recipe
 ) -> tuple[Weights, optax.OptState]:
@@ -115,7 +132,9 @@ def _end_epoch_if_due(weights: Weights, progress: Progress, numbers: Recipe) -> 
 
 
 @functools.cache
-def build_step(mesh: Mesh, precision: Precision, steps_per_dispatch: int = 1) -> jax.stages.Wrapped:
+def build_step(
+    mesh: Mesh, precision: Precision, steps_per_dispatch: int = 1, **compiler_options: bool
+) -> jax.stages.Wrapped:
     """Compiles `step(state, data, indices, numbers) -> (state, metrics)` across the mesh.
 
     `indices` is (steps_per_dispatch, global batch), and so are the leading axes of streamed data.
@@ -149,4 +168,4 @@ def build_step(mesh: Mesh, precision: Precision, steps_per_dispatch: int = 1) ->
         )
         return mapped(state, data, indices, numbers)
 
-    return jax.jit(step, donate_argnums=0)
+    return jax.jit(step, donate_argnums=0, compiler_options=compiler_options)

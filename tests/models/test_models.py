@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from jaxcl.models import Layers, ModelSettings, Network
+from jaxcl.models.batch_norm import BatchNorm
 from jaxcl.models.heads import reweight
-from jaxcl.models.layers import BatchNorm
 from jaxcl.models.resnet import ResNet
 
 

@@ -1,0 +1,115 @@
+"""The parts of a transformer, in forms that make few passes over memory."""
+
+import functools
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxcl.models.layers import Layers
+
+
+def fuses_attention(layers: Layers, head_width: int) -> bool:
+    """Tells whether cuDNN is wanted, and has a kernel."""
+    is_supported = layers.dtype != "float32" and head_width % 8 == 0 and head_width <= 128
+    return bool(layers.kernels.fused_attention) and is_supported
+
+
+def attend(
+    layers: Layers,
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    *,
+    length: int | None = None,
+    present: jax.Array | None = None,
+) -> jax.Array:
+    """Computes attention on (N, tokens, heads, head width), with cuDNN where it can.
+
+    Only the first `length` keys count, or those that are `present`, a mask of (N, tokens).
+    """
+    count, tokens, _, head_width = key.shape
+    # cuDNN trains only on even lengths.
+    is_fused = fuses_attention(layers, head_width) and query.shape[1] % 2 == tokens % 2 == 0
+    shape = (count, 1, query.shape[1], tokens)
+    return jax.nn.dot_product_attention(
+        query,
+        key,
+        value,
+        mask=None if present is None else jnp.broadcast_to(present[:, None, None], shape),
+        key_value_seq_lengths=jnp.full(count, length) if length and length < tokens else None,
+        implementation="cudnn" if is_fused else "xla",
+    )
+
+
+class DenseWeights(nn.Module):
+    """The parameters of `nn.Dense`, for a caller that rearranges them."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, inputs: int) -> tuple[jax.Array, jax.Array]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs, self.features))
+        return kernel, self.param("bias", nn.initializers.zeros, (self.features,))
+
+
+class NormWeights(nn.Module):
+    """A LayerNorm's scale and bias, which it folds into the dense layer that follows."""
+
+    @nn.compact
+    def __call__(self, kernel: jax.Array, bias: jax.Array) -> tuple[jax.Array, jax.Array]:
+        scale = self.param("scale", nn.initializers.ones, kernel.shape[:1])
+        shift = self.param("bias", nn.initializers.zeros, kernel.shape[:1])
+        return scale[:, None] * kernel, bias + jnp.sum(shift[:, None] * kernel, axis=0)
+
+
+def dense(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+    y = x @ kernel.astype(x.dtype)
+    return y if bias is None else y + bias.astype(x.dtype)[None]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def standardise(x: jax.Array, epsilon: float) -> jax.Array:
+    """LayerNorm with no scale or bias. Its gradient needs its output, and not its input."""
+    return _standardise(x, epsilon)[0]
+
+
+def _standardise(x: jax.Array, epsilon: float) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    centred = x.astype(jnp.float32) - x.mean(-1, jnp.float32, keepdims=True)
+    gain = lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
+    y = (centred * gain).astype(x.dtype)
+    return y, (y, gain)
+
+
+def _standardise_gradient(
+    epsilon: float, kept: tuple[jax.Array, jax.Array], g: jax.Array
+) -> tuple[jax.Array]:
+    y, gain, wide = kept[0].astype(jnp.float32), kept[1], g.astype(jnp.float32)
+    along = wide.mean(-1, keepdims=True) + y * (wide * y).mean(-1, keepdims=True)
+    return ((gain * (wide - along)).astype(g.dtype),)
+
+
+standardise.defvjp(_standardise, _standardise_gradient)
+
+
+@jax.custom_vjp
+def gelu(x: jax.Array) -> jax.Array:
+    """The exact GELU. Only `x` is kept for its gradient."""
+    wide = x.astype(jnp.float32)
+    return (wide * _normal_cdf(wide)).astype(x.dtype)
+
+
+def _normal_cdf(x: jax.Array) -> jax.Array:
+    return (1 + lax.erf(x / math.sqrt(2))) / 2
+
+
+def _gelu_gradient(x: jax.Array, g: jax.Array) -> tuple[jax.Array]:
+    x, g = lax.optimization_barrier((x, g))  # Or XLA would store the forward pass's erf.
+    x = x.astype(jnp.float32)
+    slope = _normal_cdf(x) + x * jnp.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+    return ((g * slope).astype(g.dtype),)
+
+
+gelu.defvjp(lambda x: (gelu(x), x), _gelu_gradient)
