@@ -2,12 +2,12 @@
 
 import argparse
 
-from benchmarks import suites
+from benchmarks import gpu_suites, kit, suites
 from benchmarks.session import Session
 
 
 def main() -> None:
-    names = {name: getattr(suites, name) for name in suites.__all__}
+    names = {n: getattr(module, n) for module in (suites, kit, gpu_suites) for n in module.__all__}
     listing = "\n".join(f"  {name:8} {suite.__doc__}" for name, suite in names.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
@@ -27,4 +27,5 @@ def main() -> None:
     names[options.suite](Session(options))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,6 @@
-"""Runs one measurement in a process of its own: frameworks share no device, memory or cache."""
+"""Runs each measurement in a process of its own: frameworks share no memory or cache."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -7,54 +8,88 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.workloads import Workload
 
+_FOLDER = "BENCHMARK_FOLDER"
 
-def measure(
-    function: str,
-    *arguments: Any,
-    seconds: float | None = None,
-    environment: Mapping[str, str] | None = None,
-) -> dict[str, Any]:
-    """Calls `benchmarks.MODULE:FUNCTION`. A failure or a time-out gives `{"error": ...}`."""
-    with tempfile.TemporaryDirectory() as scratch:
-        result, log = Path(scratch, "result.json"), Path(scratch, "log")
-        encoded = [a.as_argument() if isinstance(a, Workload) else json.dumps(a) for a in arguments]
-        cold = {
-            "JAXCL_CACHE": scratch,
-            "TORCHINDUCTOR_CACHE_DIR": scratch,
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        }
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.isolate", function, str(result), *encoded],
-                env={**os.environ, **cold, **(environment or {})},
-                stdout=output,
-                stderr=output,
+
+class Call(NamedTuple):
+    function: str  # MODULE:FUNCTION, in `benchmarks`.
+    arguments: Sequence[Any] = ()
+    environment: Mapping[str, str] = {}
+
+
+class Job(contextlib.AbstractContextManager["Job"]):
+    """Starts at once with empty caches, and stops at `wait_for_turn` until its result is wanted."""
+
+    def __init__(self, call: Call) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self._folder = Path(self._scratch.name)
+        environment = dict.fromkeys(
+            (_FOLDER, "JAXCL_CACHE", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"),
+            str(self._folder),
+        )
+        environment |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **call.environment}
+        arguments = json.dumps(call.arguments, default=vars)
+        with (self._folder / "log").open("w") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-m", "benchmarks.isolate", call.function, arguments],
+                env=os.environ | environment,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
                 start_new_session=True,
             )
+
+    def prepare(self, deadline: float) -> None:
+        """Waits until the job is ready to be timed. One that is late is stopped."""
+        while self._process.poll() is None and not (self._folder / "ready").exists():
+            if time.monotonic() > deadline:
+                return self._kill()
+            time.sleep(0.1)
+        return None
+
+    def result(self, seconds: float) -> dict[str, Any]:
+        """Gives the job its turn. A failure or a time-out gives `error`, the end of its log."""
         try:
-            process.wait(seconds)
+            self._process.communicate(b"", max(0, seconds))
         except subprocess.TimeoutExpired:
-            return {"error": f"no result within {seconds:.0f} s"}
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)  # Loader workers go too.
-                process.wait()
-        if not result.exists():
-            return {"error": log.read_text().strip()[-2000:] or f"exit {process.returncode}"}
-        return json.loads(result.read_text())
+            self._kill()
+        if (self._folder / "result").exists():
+            return json.loads((self._folder / "result").read_text())
+        log = (self._folder / "log").read_text(errors="replace").strip()[-4000:]
+        was_stopped = self._process.returncode == -signal.SIGKILL
+        return {"error": f"{log}\nout of time" if was_stopped else log or "no output"}
+
+    def __exit__(self, *_: object) -> None:
+        self._kill()
+        self._scratch.cleanup()
+
+    def _kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # Loader workers go too.
+        self._process.wait()
 
 
-def _call(function: str, result: str, *encoded: str) -> None:
+def wait_for_turn() -> None:
+    """Parts compilation, which jobs do side by side, from timing, which each does alone."""
+    Path(os.environ[_FOLDER], "ready").touch()
+    sys.stdin.read()
+
+
+def _call(function: str, encoded: str) -> None:
     module, _, name = function.partition(":")
-    arguments = [Workload.from_argument(a) if '"encoder":' in a else json.loads(a) for a in encoded]
+    arguments = [
+        Workload(**value) if isinstance(value, dict) and "encoder" in value else value
+        for value in json.loads(encoded)
+    ]
     value = getattr(importlib.import_module(f"benchmarks.{module}"), name)(*arguments)
-    Path(result).write_text(json.dumps(value))
+    Path(os.environ[_FOLDER], "result").write_text(json.dumps(value))
 
 
 if __name__ == "__main__":

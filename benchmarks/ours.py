@@ -1,78 +1,81 @@
 """jaxcl, through the same function that `jaxcl pretrain` calls."""
 
+import importlib.metadata
 import os
 import tempfile
 import time
-from typing import Any
+from typing import Any, Literal
 
 import jax
-import numpy as np
 import psutil
 
 import jaxcl
 from benchmarks import workloads
 from benchmarks.workloads import Workload
-from jaxcl.data import load_dataset
-from jaxcl.data.pixels import Pixels
+from jaxcl.runtime.devices import DeviceSettings, first_device, make_mesh
 from jaxcl.runtime.run_folder import RunFolder
 
 
 def settings(workload: Workload) -> dict[str, Any]:
+    optimizer, rate = workload.optimizer
     return {
-        "data.source": workload.data,
         "data.image_size": workload.image_size,
-        "data.placement": "stream" if workload.from_files else "auto",
+        "data.stored_size": workload.stored_size,
         "views.blur_probability": workload.blur_probability,
         "model.encoder": workload.encoder,
         "model.head_width": workload.head_width,
         "model.head_output": workloads.HEAD_OUTPUT,
         "model.head_batch_norm": "all",
         "method.temperature": workloads.TEMPERATURE,
-        "optimizer.name": "sgd",
-        "optimizer.learning_rate": workloads.LEARNING_RATE,
+        "optimizer.name": optimizer,
+        "optimizer.learning_rate": rate,
         "optimizer.weight_decay": workloads.WEIGHT_DECAY,
         "optimizer.decay_biases_and_norms": True,
         "train.batch_size": workload.batch_size,
-        "train.steps": workload.log_every + workload.steps,
-        "log.every_steps": workload.log_every,
+        "train.steps": (1 + workloads.WINDOWS) * workload.window,
+        "log.every_steps": workload.window,
         "devices.count": 1,
+        "devices.require": "gpu" if workload.on_gpu else "any",
+    } | ({"data.source": workload.data} if workload.data else {})
+
+
+def train(workload: Workload, changes: dict[str, Any] | None = None) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as workdir:
+        folder = RunFolder(jaxcl.pretrain({}, workdir, settings(workload) | (changes or {})))
+        save_seconds = time.time() - os.path.getmtime(folder.metrics)
+        images = workload.window * workload.batch_size
+        seconds = [images / row["images_per_second"] for row in folder.read_metrics()]
+    device = jax.devices()[0]
+    stats = device.memory_stats()
+    return workloads.speeds(seconds, workload.window, workload.batch_size) | {
+        "peak_bytes": stats["peak_bytes_in_use"] if stats else workloads.peak_host_bytes(),
+        "save_seconds": save_seconds,
+        "device": device.device_kind,
     }
 
 
-def train(workload: Workload, changes: dict[str, Any] | None = None) -> dict[str, float]:
+def train_from_files(workload: Workload) -> dict[str, dict[str, Any]]:
+    """Trains with the decoded images on the device, in the cache that this leaves, and nowhere."""
+    streamed = {"data.placement": "stream"}
+    return {
+        "on the device": train(workload, {"data.placement": "device"}),
+        "streamed from the cache": train(workload, streamed),
+        "decoded each time": train(workload, streamed | {"data.cache_gib": 0}),
+    }
+
+
+def machine(require: Literal["any", "gpu"]) -> dict[str, str]:
+    device = first_device(make_mesh(DeviceSettings(require=require)))
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "flax", "torch", "lightly")}
+    return {"device": device.device_kind, **versions}
+
+
+def race(changes: dict[str, Any]) -> dict[str, float]:
+    """Times everything from this process's start."""
     with tempfile.TemporaryDirectory() as workdir:
-        folder = RunFolder(jaxcl.pretrain({}, workdir, settings(workload) | (changes or {})))
-        closing = time.time() - os.path.getmtime(folder.metrics)  # The last checkpoint.
-        images = workload.log_every * workload.batch_size
-        warm_up, *timed = (images / row["images_per_second"] for row in folder.read_metrics())
-    stats = jax.devices()[0].memory_stats()
-    peak = stats["peak_bytes_in_use"] if stats else workloads.peak_host_bytes()
-    return workloads.speeds(workload, warm_up, sum(timed) + closing) | {"peak_bytes": peak}
-
-
-def train_cached(workload: Workload) -> dict[str, float]:
-    data = jaxcl.load_config({}, settings(workload)).data
-    pixels = Pixels.for_training(load_dataset(data).train, data)
-    for rows in np.array_split(np.arange(len(pixels.split)), len(pixels.split) // 256 + 1):
-        pixels[rows]  # As a first epoch would.
-    return train(workload)
-
-
-def train_uncached(workload: Workload) -> dict[str, float]:
-    return train(workload, {"data.cache_gib": 0})
-
-
-def train_resident(workload: Workload) -> dict[str, float]:
-    return train(workload, {"data.placement": "device"})
-
-
-def race(workdir: str, changes: dict[str, Any]) -> dict[str, float]:
-    """Times everything from this process's start, in a new workdir under `workdir`."""
-    os.makedirs(workdir, exist_ok=True)
-    workdir = tempfile.mkdtemp(dir=workdir)
-    jaxcl.pretrain("cifar10_fast", workdir, changes)
-    trained = time.time()
-    pre = jaxcl.run("cifar10_fast", workdir, changes)["layers"]["pre"]
+        jaxcl.pretrain("cifar10_fast", workdir, changes)
+        trained = time.time()
+        pre = jaxcl.run("cifar10_fast", workdir, changes)["layers"]["pre"]
     started = psutil.Process().create_time()
     return {
         "seconds to the last step": trained - started,

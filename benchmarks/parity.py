@@ -1,7 +1,9 @@
-"""Losses and probes on the device, against the same sums in float64."""
+"""Results on the device, against the same sums in a wider type or on the CPU."""
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -9,19 +11,67 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 
+from benchmarks.steps import Trainer
+from benchmarks.workloads import PLAIN, random_pictures
 from jaxcl import losses
+from jaxcl.augment import ViewSettings, make_views, row_keys
 from jaxcl.probes import ProbeSettings, linear
 from jaxcl.probes.knn import knn_ranking
 from jaxcl.probes.rows import Rows, Scaling
+from jaxcl.runtime.devices import DeviceSettings, make_mesh
 
-_PENALTY = 1e-4
+_FITTED = 5000
+_PENALTY = 1 / _FITTED  # What scikit-learn takes by default.
 
 
-def errors() -> dict[str, float]:
+def step_errors(config: Any, changes: dict[str, Any]) -> dict[str, list[float]]:
+    """Gives the relative errors of one step's loss and gradient, against plain float32's."""
+    # With these, one update is minus the gradient.
+    descent = {"name": "sgd", "learning_rate": 1, "rate_scaling": "none", "weight_decay": 0}
+    changes = changes | {f"optimizer.{key}": value for key, value in descent.items()}
+
+    def take_step(precision: str, kernels: dict[str, bool]) -> tuple[float, np.ndarray]:
+        with jax.default_matmul_precision("highest" if precision == "float32" else None):
+            trainer = Trainer(config, changes | kernels | {"train.precision": precision})
+        before, loss = _flat(trainer.state.weights.params), trainer.take_steps(1)
+        return loss, before - _flat(trainer.state.weights.params)
+
+    variants: dict[str, tuple[str, dict[str, bool]]] = {
+        "plain float32": ("float32", PLAIN),
+        "tuned float32": ("float32", {}),
+        "plain bfloat16": ("bfloat16", PLAIN),
+        "tuned bfloat16": ("bfloat16", {}),
+    }
+    with ThreadPoolExecutor() as pool:  # They compile side by side.
+        exact, *found = pool.map(take_step, *zip(*variants.values(), strict=True))
+    return {
+        name: list(map(_relative_error, results, exact))
+        for name, results in zip(list(variants)[1:], found, strict=True)
+    }
+
+
+def _flat(tree: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=np.float64)
+
+
+def _relative_error(found: Any, exact: Any) -> float:
+    return float(np.linalg.norm(found - exact) / np.linalg.norm(exact))
+
+
+def errors(require: Literal["any", "gpu"]) -> dict[str, float]:
+    make_mesh(DeviceSettings(require=require))
     rng = np.random.default_rng(0)
     labels = rng.integers(10, size=6000)
     features = (rng.normal(size=(10, 128))[labels] + 4 * rng.normal(size=(6000, 128))).astype("f")
-    return _loss_errors(features[:1024] / 40, labels[:512]) | _probe_errors(features, labels)
+    found = _loss_errors(features[:1024] / 40, labels[:512]) | _probe_errors(features, labels)
+    return found | {"views, against the CPU's": _view_error()}
+
+
+def _view_error() -> float:
+    images, settings = random_pictures(32, 320), ViewSettings(blur_probability=0.5)
+    make = jax.jit(lambda x: make_views(x, row_keys(0, 0, np.arange(len(x))), settings, 224))
+    on_cpu = make(jax.device_put(images, jax.devices("cpu")[0]))
+    return float(np.abs(np.asarray(make(images)) - np.asarray(on_cpu)).max())
 
 
 def _loss_errors(z: np.ndarray, labels: np.ndarray) -> dict[str, float]:
@@ -42,12 +92,12 @@ def _loss_errors(z: np.ndarray, labels: np.ndarray) -> dict[str, float]:
 
 
 def _probe_errors(features: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    settings, (fit, test) = ProbeSettings(), np.split(np.arange(len(labels)), [5000])
+    settings, (fit, test) = ProbeSettings(), np.split(np.arange(len(labels)), [_FITTED])
     scaling = Scaling.of(features, fit)
     bank, queries = (Rows(features, labels, rows, scaling, settings) for rows in (fit, test))
     x = (features.astype(np.float64) - scaling.mean) / scaling.scale
 
-    exact = LogisticRegression(C=1 / (_PENALTY * len(fit)), tol=1e-10, max_iter=1000)
+    exact = LogisticRegression(tol=1e-10, max_iter=1000)
     shares = exact.fit(x[fit], labels[fit]).predict_proba(x[fit])
     minimum = log_loss(labels[fit], shares) + _PENALTY / 2 * (exact.coef_**2).sum()
     objective = linear.LinearProbe(bank, 10, settings).fit(_PENALTY).objective

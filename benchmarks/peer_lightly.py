@@ -1,7 +1,8 @@
-"""Peer (a): lightly as its SimCLR example uses it, with every core as a loader worker."""
+"""Peer (a): lightly as its SimCLR benchmarks use it, with every core as a loader worker."""
 
-import itertools
+import dataclasses
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,13 @@ from lightly.models.modules import SimCLRProjectionHead
 from lightly.transforms import SimCLRTransform
 from PIL import Image
 
-from benchmarks import workloads
-from benchmarks.torch_common import DEVICE, make_encoder, time_loop
+from benchmarks import torch_common, workloads
+from benchmarks.isolate import wait_for_turn
+from benchmarks.torch_encoders import make_encoder
 from benchmarks.workloads import Workload
+
+_WORKERS = len(os.sched_getaffinity(0))
+_ENDLESS = 2**31
 
 
 class Arrays(torch.utils.data.Dataset):
@@ -30,33 +35,43 @@ class Arrays(torch.utils.data.Dataset):
         return self.transform(Image.fromarray(self.images[row])), 0
 
 
-def make_batches(workload: Workload) -> Any:
+def make_loader(workload: Workload) -> torch.utils.data.DataLoader:
     transform = SimCLRTransform(
         workload.image_size, cj_strength=0.5, gaussian_blur=workload.blur_probability
     )
-    if workload.from_files:
+    if workload.is_photos and workload.data:
         dataset = torchvision.datasets.ImageFolder(f"{workload.data}/train", transform)
     else:
-        dataset = Arrays(np.load(f"{workload.data}/train.npz")["image"], transform)
-    loader = torch.utils.data.DataLoader(
+        dataset = Arrays(workload.images(), transform)
+    return torch.utils.data.DataLoader(
         dataset,
         workload.batch_size,
-        shuffle=True,
-        drop_last=True,
-        num_workers=os.cpu_count() or 1,
-        persistent_workers=True,
-        pin_memory=DEVICE.type == "cuda",
+        sampler=torch.utils.data.RandomSampler(dataset, num_samples=_ENDLESS),  # No epoch's end.
+        num_workers=_WORKERS,
+        pin_memory=workload.on_gpu,
+        multiprocessing_context="fork",  # The others would copy the images to each worker.
     )
-    return (views for _ in itertools.count() for views, _ in loader)
 
 
-def train(workload: Workload) -> dict[str, float]:
+def train(workload: Workload) -> dict[str, Any]:
+    device, loader = torch_common.device_for(workload), make_loader(workload)
     encoder, width = make_encoder(workload.encoder, workload.image_size)
     head = SimCLRProjectionHead(width, workload.head_width, workloads.HEAD_OUTPUT)
-    model = torch.nn.Sequential(encoder, head).to(DEVICE)
+    model = torch.nn.Sequential(encoder, head).to(device)
+    optimizer = torch_common.make_optimizer(workload, model, fused=False)
     criterion = NTXentLoss(workloads.TEMPERATURE)
+    wait_for_turn()
+    batches: Iterator[Any] = iter(loader)
 
-    def loss_of(views: list[torch.Tensor]) -> torch.Tensor:
-        return criterion(*(model(view.to(DEVICE, non_blocking=True)) for view in views))
+    def take_step() -> torch.Tensor:
+        views, _ = next(batches)
+        optimizer.zero_grad()
+        with torch_common.autocast(workload):
+            loss = criterion(*(model(view.to(device, non_blocking=True)) for view in views))
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
 
-    return time_loop(workload, model, make_batches(workload), loss_of)
+    # The workers deliver in bursts, so a window is a whole number of their rounds.
+    rounds = max(1, workload.window // _WORKERS)
+    return torch_common.time_steps(dataclasses.replace(workload, window=rounds * _WORKERS), take_step)

@@ -1,60 +1,43 @@
-"""Peer (b): tuned PyTorch. Data on the device, kornia, channels-last, compiled, fused optimiser.
+"""Peer (b): tuned PyTorch. Data on the device, channels-last, compiled, and a fused optimiser.
 
-It computes in bfloat16 wherever the hardware has it; emulated bfloat16 would only slow it down.
+On a GPU it makes no views, in its favour, and each whole step is one CUDA graph.
 """
 
 import itertools
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import kornia.augmentation as augment
-import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
-from torchvision import datasets, transforms
 
-from benchmarks import workloads
-from benchmarks.torch_common import DEVICE, MEAN, STD, make_encoder, time_loop
+from benchmarks import torch_common, workloads
+from benchmarks.isolate import wait_for_turn
+from benchmarks.torch_encoders import make_encoder
 from benchmarks.workloads import Workload
 
-_STORED_SIDE = 320  # As jaxcl stores photos for views of 224.
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def make_views(workload: Workload) -> nn.Module:
+def make_batches(workload: Workload) -> Iterator[torch.Tensor]:
+    import kornia.augmentation as augment
+
     size = (workload.image_size,) * 2
-    blur = augment.RandomGaussianBlur(13, (0.1, 2.0), p=workload.blur_probability)
-    return nn.Sequential(
+    views = nn.Sequential(
         # Resampling is batched; kornia's default mode crops image by image.
         augment.RandomResizedCrop(size, scale=(0.08, 1.0), cropping_mode="resample"),
         augment.RandomHorizontalFlip(),
         augment.ColorJitter(*workloads.JITTER, p=0.8),
         augment.RandomGrayscale(p=0.2),
-        blur if workload.blur_probability else nn.Identity(),
-        augment.Normalize(MEAN, STD),
-    ).to(DEVICE)
-
-
-def load_images(workload: Workload) -> torch.Tensor:
-    if not workload.from_files:
-        images = torch.from_numpy(np.load(f"{workload.data}/train.npz")["image"])
-        return images.permute(0, 3, 1, 2).contiguous().to(DEVICE)
-    read = transforms.Compose([transforms.Resize((_STORED_SIDE,) * 2), transforms.PILToTensor()])
-    files = datasets.ImageFolder(f"{workload.data}/train", read)
-    loader = torch.utils.data.DataLoader(files, 64, num_workers=torch.get_num_threads())
-    return torch.cat([images.to(DEVICE) for images, _ in loader])
-
-
-def make_batches(workload: Workload, with_views: bool = True) -> Iterator[torch.Tensor]:
-    images, views = load_images(workload), make_views(workload)
-
-    def epochs() -> Iterator[torch.Tensor]:
-        while True:
-            order = torch.randperm(len(images), device=DEVICE)
-            for rows in order.split(workload.batch_size)[: len(images) // workload.batch_size]:
-                both = views(images[rows.repeat(2)].float() / 255)
-                yield both.contiguous(memory_format=torch.channels_last)
-
-    return epochs() if with_views else itertools.repeat(next(epochs()))
+        augment.Normalize(_MEAN, _STD),
+    )
+    images = torch.from_numpy(workload.images()).permute(0, 3, 1, 2).contiguous()
+    while True:
+        order = torch.randperm(len(images))
+        for rows in order.split(workload.batch_size)[: len(images) // workload.batch_size]:
+            both = views(images[rows.repeat(2)].float() / 255)
+            yield both.contiguous(memory_format=torch.channels_last)
 
 
 def nt_xent(z: torch.Tensor) -> torch.Tensor:
@@ -64,25 +47,70 @@ def nt_xent(z: torch.Tensor) -> torch.Tensor:
     return functional.cross_entropy(logits, torch.arange(len(z), device=z.device).roll(len(z) // 2))
 
 
-def train(workload: Workload, with_views: bool = True) -> dict[str, float]:
-    torch.backends.cudnn.benchmark = True
+def train(workload: Workload) -> dict[str, Any]:
+    return torch_common.time_steps(workload, _make_step(workload, make_batches(workload)))
+
+
+def train_without_views(workload: Workload, options: dict[str, Any] | None = None) -> dict[str, Any]:
+    pictures = workloads.random_pictures(2 * workload.batch_size, workload.image_size)
+    views = torch.from_numpy(pictures).to(torch_common.device_for(workload)).permute(0, 3, 1, 2)
+    views = (views / 64 - 2).to(torch.bfloat16 if workload.on_gpu else torch.float32)
+    take_step = _make_step(workload, itertools.repeat(views), options)
+    if not workload.on_gpu:
+        return torch_common.time_steps(workload, take_step)
+    started = time.perf_counter()
+    take_step()
+    compile_seconds = time.perf_counter() - started
+    torch.cuda.empty_cache()
+    wait_for_turn()
+    # cuDNN's choices are kept by this flag, so it now makes them again on a quiet card.
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    launched = torch_common.time_steps(workload, take_step)
+    try:
+        graphed = torch_common.time_steps(workload, _as_graph(take_step))
+    except Exception as e:
+        return launched | {"oops": repr(e)}
+    fastest = min(launched, graphed, key=lambda found: found["step_ms"])
+    return fastest | {"compile_seconds": compile_seconds, "both": [launched["step_ms"], graphed["step_ms"]]}
+
+
+def _make_step(
+    workload: Workload, batches: Iterator[torch.Tensor], options: dict[str, Any] | None = None
+) -> Callable[[], torch.Tensor]:
     torch.set_float32_matmul_precision("high")
-    encoder, width = make_encoder(workload.encoder, workload.image_size)
+    encoder, width = make_encoder(workload.encoder, workload.image_size, tuned=True)
     hidden, output = workload.head_width, workloads.HEAD_OUTPUT
     head = [nn.Linear(width, hidden, bias=False), nn.BatchNorm1d(hidden), nn.ReLU()]
     head += [nn.Linear(hidden, output, bias=False), nn.BatchNorm1d(output)]
-    model = nn.Sequential(encoder, *head).to(DEVICE, memory_format=torch.channels_last)
-    on_gpu = DEVICE.type == "cuda"
-    has_bfloat16 = on_gpu or torch.cpu._is_avx512_bf16_supported()
+    model = nn.Sequential(encoder, *head)
+    model.to(torch_common.device_for(workload), memory_format=torch.channels_last)
+    optimizer = torch_common.make_optimizer(workload, model, fused=True)
 
-    @torch.compile(mode="reduce-overhead" if on_gpu else None)
+    @torch.compile(options=options)
     def loss_of(views: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=has_bfloat16):
+        with torch_common.autocast(workload):
             z = model(views)
         return nt_xent(z)
 
-    return time_loop(workload, model, make_batches(workload, with_views), loss_of, fused=True)
+    def take_step() -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = loss_of(next(batches))
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return take_step
 
 
-def train_without_views(workload: Workload) -> dict[str, float]:
-    return train(workload, with_views=False)
+def _as_graph(take_step: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        take_step()
+    with torch.cuda.graph(graph, stream=stream):
+        loss = take_step()
+
+    def replay() -> torch.Tensor:
+        graph.replay()
+        return loss
+
+    return replay

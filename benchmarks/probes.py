@@ -66,20 +66,20 @@ def sklearn_linear(folder: str) -> dict[str, Any]:
     from sklearn.linear_model import LogisticRegression
 
     def probe(parts: list[Part]) -> np.ndarray:
-        # Its tolerance suits coordinates of about unit variance; C is converted to match.
+        # Its tolerance suits coordinates of about unit variance; alpha is converted to match.
         mean, width = parts[0][0].mean(0), parts[0][0].shape[1]
         scale = (parts[0][0] - mean).std()
         (x, y), validation, test = [((x - mean) / scale, y) for x, y in parts]
         model, tried = LogisticRegression(max_iter=SETTINGS.max_iterations, warm_start=True), []
         for penalty in SETTINGS.penalties:
-            model.set_params(C=1 / (penalty * width * len(y))).fit(x, y)
+            model.set_params(alpha=penalty * width * len(y)).fit(x, y)
             tried.append((model.score(*validation), penalty, model.coef_, model.intercept_))
             best = max(tried, key=lambda entry: entry[0])
             if max(entry[0] for entry in tried[-2:]) < best[0]:
                 break
         x, y = np.concatenate([x, validation[0]]), np.concatenate([y, validation[1]])
         _, penalty, model.coef_, model.intercept_ = best
-        return model.set_params(C=1 / (penalty * width * len(y))).fit(x, y).predict(test[0])
+        return model.set_params(alpha=penalty * width * len(y)).fit(x, y).predict(test[0])
 
     return _timed(probe, folder, twice=False)
 

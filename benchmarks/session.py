@@ -1,5 +1,6 @@
 """One invocation's options, time budget and results."""
 
+import contextlib
 import json
 import math
 import time
@@ -8,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.isolate import measure
+from benchmarks.isolate import Call, Job
 from jaxcl.report.tables import as_text
 
 
@@ -25,18 +26,25 @@ class Session:
         return str(Path(path).absolute())
 
     def measure(
-        self,
-        name: str,
-        function: str,
-        *arguments: Any,
-        most_seconds: float = 3600,
-        environment: Mapping[str, str] | None = None,
+        self, name: str, function: str, *arguments: Any, most_seconds: float = 3600
     ) -> dict[str, Any]:
         """Gives the result, or `{}` after a failure, which is saved and printed too."""
-        seconds = max(0, min(most_seconds, self.deadline - time.monotonic()))
-        result = measure(function, *arguments, seconds=seconds, environment=environment)
-        self.results[name] = result
-        (self.out / f"{self.options.suite}.json").write_text(json.dumps(self.results, indent=2))
+        with Job(Call(function, arguments)) as job:
+            return self._finish(name, job, most_seconds)
+
+    def measure_in_turns(
+        self, calls: Mapping[str, Call], turn_seconds: float
+    ) -> dict[str, dict[str, Any]]:
+        """Lets all compile side by side, and then times each while the others sleep."""
+        with contextlib.ExitStack() as stack:
+            jobs = {name: stack.enter_context(Job(call)) for name, call in calls.items()}
+            for job in jobs.values():
+                job.prepare(self.deadline - turn_seconds * len(jobs))
+            return {name: self._finish(name, job, 6 * turn_seconds) for name, job in jobs.items()}
+
+    def _finish(self, name: str, job: Job, most_seconds: float) -> dict[str, Any]:
+        result = self.results[name] = job.result(min(most_seconds, self.deadline - time.monotonic()))
+        (self.out / f"{self.options.suite}.json").write_text(json.dumps(self.results, indent=1))
         if "error" in result:
             print(f"{name} failed: {result['error'].splitlines()[-1]}", flush=True)
             return {}

@@ -44,7 +44,7 @@ def step_rate(method: str, batch_size: int, steps: int) -> dict[str, float]:
     """Times ResNet-20 at 4x-1x with the fork's head, after two steps of warm-up."""
     experiment = jaxcl.load_config("slim_cifar10", {"method.name": method, "method.host_width": 4})
     mesh = start_devices(experiment)
-    recipe = experiment.recipe(experiment.learner(10, batch_size), 1000, 100, warmup_steps=100)
+    recipe = experiment.recipe(experiment.learner(10, batch_size), 1000, 100, 100, mesh)
     images = np.random.default_rng(0).integers(0, 256, (batch_size, 32, 32, 3), np.uint8)
     rows = np.arange(batch_size, dtype=np.int32)
     data = Resident({"image": images, "aspect": np.ones(batch_size, "f"), "label": rows})

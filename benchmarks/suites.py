@@ -1,8 +1,7 @@
-"""What each suite measures, and the table that it prints."""
+"""What each suite for the CPU measures, and the table that it prints."""
 
 import dataclasses
 import math
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,9 +12,7 @@ __all__ = [
     "audit",
     "commands",
     "cpu",
-    "gpu",
     "probes",
-    "race",
     "scale",
     "slimming",
     "startup",
@@ -30,72 +27,22 @@ _CONTENDERS = {
     "(b) tuned PyTorch": "peer_torch:train",
     "(b) without views": "peer_torch:train_without_views",
 }
-_FROM_FILES = {
-    "jaxcl, cached": "ours:train_cached",
-    "jaxcl, on the device": "ours:train_resident",
-    "(a) lightly": "peer_lightly:train",
-    "jaxcl, uncached": "ours:train_uncached",
-}
-_GRAPHS = "--xla_gpu_enable_command_buffer="
 
 
 def cpu(session: Session) -> None:
     """Whole training steps of three encoders, beside both peers."""
     data = session.folder("cifar10")
     for workload in (
-        Workload("small", data, batch_size=256, steps=40, log_every=5),
-        Workload("resnet20", data, batch_size=128, steps=20, log_every=4),
-        Workload("resnet18", data, batch_size=64, steps=9, log_every=3),
+        Workload("small", batch_size=256, window=8, data=data),
+        Workload("resnet20", batch_size=128, window=4, data=data),
+        Workload("resnet18", batch_size=64, window=2, data=data),
     ):
-        _compare(session, workload, _CONTENDERS)
-
-
-def gpu(session: Session) -> None:
-    """Parity, ResNet-18 and -50 beside the peers, a profile and XLA's options, in ten minutes."""
-    session.deadline = time.monotonic() + 580
-    workload = Workload("resnet18", session.folder("cifar10"), 512, steps=300, log_every=20)
-    photos = Workload("resnet50", session.options.photos, 128, 60, log_every=10, image_size=224)
-    if session.options.toy:
-        workload = Workload("small", workload.data, 16, steps=4, log_every=2)
-        photos = Workload("small", photos.data, 16, steps=4, log_every=2, image_size=48)
-
-    errors = session.measure("parity", "parity:errors", most_seconds=60)
-    session.show("Largest relative error against float64", ["of", "error"], list(errors.items()))
-    _compare(session, workload, _CONTENDERS, most_seconds=130)
-    if photos.data:
-        rates = _compare(session, photos, _FROM_FILES, most_seconds=110)
-        idle = 1 - rates["jaxcl, cached"] / rates["jaxcl, on the device"]
-        print(f"Device idle once images are cached: {idle:.0%}")
-    # Kernels inside a command buffer have no names of their own.
-    ungrouped = {"XLA_FLAGS": _GRAPHS}
-    shares = session.measure("profile", "scopes:shares", workload, environment=ungrouped)
-    session.show("Share of a step's operations", ["scope", "share"], list(shares.items()))
-    everything = {"XLA_FLAGS": f"{_GRAPHS}FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE"}
-    trials = {
-        "one step a dispatch": ({"train.steps_per_dispatch": 1}, {}),
-        "no command buffers": ({}, ungrouped),
-        "all command buffers": ({}, everything),
-    }
-    rows = [
-        [name, _rate(session.measure(name, "ours:train", workload, changes, environment=flags))]
-        for name, (changes, flags) in trials.items()
-    ]
-    session.show("Options", ["trial", "images/s"], rows)
-
-
-def race(session: Session) -> None:
-    """`jaxcl run cifar10_fast` against the clock, compilation included."""
-    toy = {"model.width": 0.125, "train.steps": 4, "train.batch_size": 32, "model.encoder": "small"}
-    changes = {"data.source": session.folder("cifar10")} | (toy if session.options.toy else {})
-    found = session.measure(
-        "race", "ours:race", str(session.out / "race"), changes, most_seconds=590
-    )
-    session.show("cifar10_fast", ["measure", "value"], list(found.items()))
+        _compare(session, workload)
 
 
 def views(session: Session) -> None:
     """Augmentation alone, beside kornia and lightly."""
-    workload = Workload("small", session.folder("cifar10"), 256, steps=40, log_every=4)
+    workload = Workload("small", 256, window=8, data=session.folder("cifar10"))
     functions = {name: f"views:{name}" for name in ("ours", "with_kornia", "with_lightly")}
     rates = {n: session.measure(n, f, workload).get("rate", math.nan) for n, f in functions.items()}
     rows = [[name, rate, rates["ours"] / rate] for name, rate in rates.items()]
@@ -176,22 +123,16 @@ def _rate(result: Mapping[str, Any]) -> float:
     return result.get("images_per_second", math.nan)
 
 
-def _compare(
-    session: Session, workload: Workload, contenders: Mapping[str, str], most_seconds: float = 900
-) -> dict[str, float]:
+def _compare(session: Session, workload: Workload) -> None:
     title = f"{workload.encoder}, {workload.image_size} pixels, batch {workload.batch_size}"
     session.results[title] = dataclasses.asdict(workload)
     work = session.measure(f"{title}: work", "torch_common:measure_work", workload)
     seconds_an_image = (
         work["flops_per_image"] / work["matrix_flops_per_second"] if work else math.nan
     )
-    # The second run of peer (b) reuses what the first compiled.
-    shared = {"TORCHINDUCTOR_CACHE_DIR": str(session.out / "inductor")}
     found = {
-        name: session.measure(
-            f"{title}: {name}", function, workload, most_seconds=most_seconds, environment=shared
-        )
-        for name, function in contenders.items()
+        name: session.measure(f"{title}: {name}", function, workload)
+        for name, function in _CONTENDERS.items()
     }
     rates = {name: _rate(result) for name, result in found.items()}
     rows = [
@@ -200,7 +141,7 @@ def _compare(
             rates[name],
             next(iter(rates.values())) / rates[name],
             result.get("peak_bytes", math.nan) / GIB,
-            float(result.get("compile_seconds", math.nan)),
+            float(result.get("warm_up_seconds", math.nan)),
             rates[name] * seconds_an_image,
         ]
         for name, result in found.items()
@@ -213,5 +154,4 @@ def _compare(
         "compile s",
         "share of matrix rate",
     ]
-    session.show(f"{title}, on {work.get('device')}", header, rows)
-    return rates
+    session.show(f"{title}, on the CPU", header, rows)

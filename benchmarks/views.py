@@ -1,19 +1,17 @@
 """Views a second, with nothing else running."""
 
 import itertools
-import time
 from collections.abc import Iterator
 from typing import Any
 
+from benchmarks import workloads
 from benchmarks.workloads import Workload
 
 
 def _rate(batches: Iterator[Any], workload: Workload) -> dict[str, float]:
-    for count in (workload.log_every, workload.steps):  # The first round warms up.
-        started = time.perf_counter()
-        for _ in itertools.islice(batches, count):
-            pass
-    return {"rate": 2 * workload.batch_size * workload.steps / (time.perf_counter() - started)}
+    seconds = workloads.time_windows(lambda: list(itertools.islice(batches, workload.window)))
+    speeds = workloads.speeds(seconds, workload.window, workload.batch_size)
+    return {"rate": 2 * speeds["images_per_second"]}
 
 
 def ours(workload: Workload) -> dict[str, float]:
@@ -27,7 +25,7 @@ def ours(workload: Workload) -> dict[str, float]:
 
     keep_freed_memory()
     config = jaxcl.load_config({}, settings(workload))
-    images = jax.device_put(np.load(f"{workload.data}/train.npz")["image"])
+    images = jax.device_put(workload.images())
 
     @jax.jit
     def make(images: jax.Array, rows: jax.Array, step: int) -> Any:
@@ -51,4 +49,4 @@ def with_kornia(workload: Workload) -> dict[str, float]:
 def with_lightly(workload: Workload) -> dict[str, float]:
     from benchmarks import peer_lightly
 
-    return _rate(peer_lightly.make_batches(workload), workload)
+    return _rate(iter(peer_lightly.make_loader(workload)), workload)

@@ -1,46 +1,67 @@
-"""The SimCLR jobs that every contender runs, and what each reports."""
+"""The SimCLR jobs that every contender runs, and how each is timed."""
 
 import dataclasses
-import json
 import resource
+import statistics
 import sys
+import time
+from collections.abc import Callable, Sequence
 
-# The views and optimiser of lightly's CIFAR-10 benchmark; photos get SimCLR's blur too.
+import numpy as np
+from PIL import Image
+
+# The views and optimiser of lightly's CIFAR-10 benchmark. Photos get SimCLR's blur too.
 JITTER = (0.4, 0.4, 0.4, 0.1)
 TEMPERATURE = 0.2
-LEARNING_RATE = 0.06
 MOMENTUM = 0.9
 WEIGHT_DECAY = 5e-4
 HEAD_OUTPUT = 128
+WINDOWS = 5  # Timed, after one that warms up.
+RANDOM_BATCHES = 8
+SWITCHES = ("fused_attention", "folded_batch_norm", "indexed_pooling", "patched_stem")
+PLAIN = {f"kernels.{switch}": False for switch in SWITCHES}
 
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
     encoder: str
-    data: str  # A folder: train.npz for 32 pixels, train/CLASS/*.JPEG for more.
     batch_size: int
-    steps: int  # Timed, after `log_every` steps that warm up.
-    log_every: int
+    window: int  # Steps between two readings of the clock.
     image_size: int = 32
+    data: str | None = None  # train.npz for 32 pixels, train/CLASS/*.JPEG for more; or random.
+    on_gpu: bool = False  # Then no contender may fall back on the CPU.
 
     @property
-    def from_files(self) -> bool:
+    def is_photos(self) -> bool:
         return self.image_size > 32
 
     @property
+    def stored_size(self) -> int:
+        return round(self.image_size * 10 / 7) if self.is_photos else self.image_size
+
+    @property
     def blur_probability(self) -> float:
-        return 0.5 if self.from_files else 0.0
+        return 0.5 if self.is_photos else 0.0
 
     @property
     def head_width(self) -> int:
-        return 2048 if self.encoder == "resnet50" else 512
+        return 2048 if self.is_photos else 512
 
-    def as_argument(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
+    @property
+    def optimizer(self) -> tuple[str, float]:
+        """Gives its name and rate."""
+        return ("adamw", 1e-4) if self.encoder.startswith("vit") else ("sgd", 0.06)
 
-    @classmethod
-    def from_argument(cls, text: str) -> "Workload":
-        return cls(**json.loads(text))
+    def images(self) -> np.ndarray:
+        if self.data:
+            return np.load(f"{self.data}/train.npz")["image"]
+        return random_pictures(RANDOM_BATCHES * self.batch_size, self.stored_size)
+
+
+def random_pictures(count: int, side: int) -> np.ndarray:
+    """Gives blots of colour, which differ as photos do. A card multiplies zeros faster."""
+    blots = np.random.default_rng(0).integers(0, 256, (count, 8, 8, 3), np.uint8)
+    return np.stack([Image.fromarray(blot).resize((side, side), Image.Resampling.BILINEAR) for blot in blots])
 
 
 def peak_host_bytes() -> int:
@@ -48,9 +69,23 @@ def peak_host_bytes() -> int:
     return peak if sys.platform == "darwin" else 1024 * peak
 
 
-def speeds(workload: Workload, warm_up_seconds: float, timed_seconds: float) -> dict[str, float]:
-    usual = timed_seconds * workload.log_every / workload.steps
+def time_windows(take_window: Callable[[], object]) -> list[float]:
+    """Gives each call's seconds, the warm-up's first. A call must wait for its device."""
+    seconds = []
+    for _ in range(1 + WINDOWS):
+        started = time.perf_counter()
+        take_window()
+        seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def speeds(seconds: Sequence[float], steps: int, batch_size: int) -> dict[str, float]:
+    """Sums up windows of `steps` steps by their median, without the first."""
+    warm_up, *timed = seconds
+    usual = statistics.median(timed)
     return {
-        "images_per_second": workload.steps * workload.batch_size / timed_seconds,
-        "compile_seconds": max(0, warm_up_seconds - usual),
+        "images_per_second": steps * batch_size / usual,
+        "step_ms": 1000 * usual / steps,
+        "spread": (max(timed) - min(timed)) / usual,
+        "warm_up_seconds": max(0, warm_up - usual),
     }
