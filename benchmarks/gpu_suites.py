@@ -38,7 +38,7 @@ _STEPS: dict[str, tuple[str, dict[str, Any]]] = {
 _SWITCHES = {
     "ResNet-18": (),
     "ResNet-50": ("folded_batch_norm", "indexed_pooling", "patched_stem"),
-    "ViT-S/16": ("fused_attention",),
+    "ViT-S/16": ("fused_attention", "cublas"),
     "MobileNet-V3 Large": (),
     "BERT-base": (),
 }
@@ -56,8 +56,7 @@ def gpu(session: Session) -> None:
         jobs = [Workload("small", 8, window=2), Workload("vit_tiny", 4, window=2, image_size=48)]
     calls = {}
     for job in jobs:
-        ours = settings(job) | {"train.steps_per_dispatch": 1 if toy else 10}
-        calls[f"{job.encoder}: jaxcl"] = Call("steps:timed", ({}, ours, job.window))
+        calls[f"{job.encoder}: jaxcl"] = Call("steps:timed", ({}, settings(job), job.window))
         calls[f"{job.encoder}: tuned PyTorch"] = Call("peer_torch:train_without_views", (job,))
     calls |= {f"{job.encoder}: lightly": Call("peer_lightly:train", (job,)) for job in jobs}
     found = session.measure_in_turns(calls, turn_seconds=15)
@@ -95,7 +94,9 @@ def switches(session: Session) -> None:
         variants |= {f"no {switch}": {f"kernels.{switch}": False} for switch in _SWITCHES[name]}
         for variant, changes in variants.items():
             window = 20 if name == "ResNet-18" else 5
-            calls[f"{name}, {variant}"] = Call("steps:timed", (*_step(session, name, changes), window))
+            calls[f"{name}, {variant}"] = Call(
+                "steps:timed", (*_step(session, name, changes), window)
+            )
     found = session.measure_in_turns(calls, turn_seconds=6)
     keys = ("step_ms", "modelled_ms", "spread", "compile_seconds")
     rows = [[name, *(result.get(key, math.nan) for key in keys)] for name, result in found.items()]
@@ -120,7 +121,9 @@ def files(session: Session) -> None:
         found = session.measure("files", "ours:train_from_files", job)
     keys = ("images_per_second", "spread", "save_seconds")
     rows = [[name, *(result[key] for key in keys)] for name, result in found.items()]
-    session.show(f"{job.encoder} on {device}", ["images", "images/s", "spread", "last save s"], rows)
+    session.show(
+        f"{job.encoder} on {device}", ["images", "images/s", "spread", "last save s"], rows
+    )
 
 
 def race(session: Session) -> None:

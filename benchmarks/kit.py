@@ -30,7 +30,14 @@ def kit(session: Session) -> None:
             shutil.copy(file, source)
         _pip("wheel", "--no-deps", "-w", wheels, source)
     platforms = [f"--platform=manylinux_2_{minor}_x86_64" for minor in _GLIBC_VERSIONS]
-    download = ("download", "-d", wheels, "--only-binary=:all:", "--python-version=3.12", *platforms)
+    download = (
+        "download",
+        "-d",
+        wheels,
+        "--only-binary=:all:",
+        "--python-version=3.12",
+        *platforms,
+    )
     _pip(*download, "pydantic")  # It pins its core's version.
     _pip(*download, "--no-deps", *_MISSING, *_THEIR_NEEDS)
     ignored = shutil.ignore_patterns("__pycache__")

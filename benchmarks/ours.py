@@ -66,7 +66,9 @@ def train_from_files(workload: Workload) -> dict[str, dict[str, Any]]:
 
 def machine(require: Literal["any", "gpu"]) -> dict[str, str]:
     device = first_device(make_mesh(DeviceSettings(require=require)))
-    versions = {name: importlib.metadata.version(name) for name in ("jax", "flax", "torch", "lightly")}
+    versions = {
+        name: importlib.metadata.version(name) for name in ("jax", "flax", "torch", "lightly")
+    }
     return {"device": device.device_kind, **versions}
 
 

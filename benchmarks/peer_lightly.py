@@ -74,4 +74,6 @@ def train(workload: Workload) -> dict[str, Any]:
 
     # The workers deliver in bursts, so a window is a whole number of their rounds.
     rounds = max(1, workload.window // _WORKERS)
-    return torch_common.time_steps(dataclasses.replace(workload, window=rounds * _WORKERS), take_step)
+    return torch_common.time_steps(
+        dataclasses.replace(workload, window=rounds * _WORKERS), take_step
+    )

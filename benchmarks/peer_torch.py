@@ -51,11 +51,11 @@ def train(workload: Workload) -> dict[str, Any]:
     return torch_common.time_steps(workload, _make_step(workload, make_batches(workload)))
 
 
-def train_without_views(workload: Workload, options: dict[str, Any] | None = None) -> dict[str, Any]:
+def train_without_views(workload: Workload) -> dict[str, Any]:
     pictures = workloads.random_pictures(2 * workload.batch_size, workload.image_size)
     views = torch.from_numpy(pictures).to(torch_common.device_for(workload)).permute(0, 3, 1, 2)
     views = (views / 64 - 2).to(torch.bfloat16 if workload.on_gpu else torch.float32)
-    take_step = _make_step(workload, itertools.repeat(views), options)
+    take_step = _make_step(workload, itertools.repeat(views))
     if not workload.on_gpu:
         return torch_common.time_steps(workload, take_step)
     started = time.perf_counter()
@@ -66,17 +66,12 @@ def train_without_views(workload: Workload, options: dict[str, Any] | None = Non
     # cuDNN's choices are kept by this flag, so it now makes them again on a quiet card.
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     launched = torch_common.time_steps(workload, take_step)
-    try:
-        graphed = torch_common.time_steps(workload, _as_graph(take_step))
-    except Exception as e:
-        return launched | {"oops": repr(e)}
+    graphed = torch_common.time_steps(workload, _as_graph(take_step))
     fastest = min(launched, graphed, key=lambda found: found["step_ms"])
-    return fastest | {"compile_seconds": compile_seconds, "both": [launched["step_ms"], graphed["step_ms"]]}
+    return fastest | {"compile_seconds": compile_seconds}
 
 
-def _make_step(
-    workload: Workload, batches: Iterator[torch.Tensor], options: dict[str, Any] | None = None
-) -> Callable[[], torch.Tensor]:
+def _make_step(workload: Workload, batches: Iterator[torch.Tensor]) -> Callable[[], torch.Tensor]:
     torch.set_float32_matmul_precision("high")
     encoder, width = make_encoder(workload.encoder, workload.image_size, tuned=True)
     hidden, output = workload.head_width, workloads.HEAD_OUTPUT
@@ -86,7 +81,7 @@ def _make_step(
     model.to(torch_common.device_for(workload), memory_format=torch.channels_last)
     optimizer = torch_common.make_optimizer(workload, model, fused=True)
 
-    @torch.compile(options=options)
+    @torch.compile
     def loss_of(views: torch.Tensor) -> torch.Tensor:
         with torch_common.autocast(workload):
             z = model(views)

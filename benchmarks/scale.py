@@ -53,7 +53,7 @@ def prepare(folder: str, cifar10: str, rows: int) -> dict[str, float]:
         with np.load(f"{cifar10}/{split}.npz") as source:
             images, labels = source["image"], source["label"]
         chosen = rng.integers(len(images), size=count)
-        down, across = 4 * np.arange(8) + rng.integers(4, size=(2, count, 8))
+        down, across = (4 * np.arange(8) + rng.integers(4, size=(count, 8)) for _ in range(2))
         small = images[chosen[:, None, None], down[:, :, None], across[:, None]]
         np.savez(data / f"{split}.npz", image=small, label=labels[chosen])
     settings = {"data.source": str(data), "data.image_size": 8, "train.steps": 20}

@@ -43,7 +43,9 @@ class Session:
             return {name: self._finish(name, job, 6 * turn_seconds) for name, job in jobs.items()}
 
     def _finish(self, name: str, job: Job, most_seconds: float) -> dict[str, Any]:
-        result = self.results[name] = job.result(min(most_seconds, self.deadline - time.monotonic()))
+        result = self.results[name] = job.result(
+            min(most_seconds, self.deadline - time.monotonic())
+        )
         (self.out / f"{self.options.suite}.json").write_text(json.dumps(self.results, indent=1))
         if "error" in result:
             print(f"{name} failed: {result['error'].splitlines()[-1]}", flush=True)

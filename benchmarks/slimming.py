@@ -49,7 +49,7 @@ def step_rate(method: str, batch_size: int, steps: int) -> dict[str, float]:
     rows = np.arange(batch_size, dtype=np.int32)
     data = Resident({"image": images, "aspect": np.ones(batch_size, "f"), "label": rows})
     state, data, recipe = devices.replicate((initial_state(recipe), data, recipe), mesh)
-    step = build_step(mesh, experiment.precision_on(mesh))
+    step = build_step(mesh, experiment.precision_on(mesh), **recipe.kernels.compiler_options)
     indices = devices.shard(rows[None], mesh, axis=1)
     for count in (2, steps):
         start = time.perf_counter()

@@ -29,17 +29,22 @@ class Trainer:
     def __init__(self, config: Any, changes: dict[str, Any]) -> None:
         self.experiment = experiment = jaxcl.load_config(config, changes | {"devices.count": 1})
         self.mesh = start_devices(experiment)
-        self.fused, batch_size = experiment.train.steps_per_dispatch or 1, experiment.train.batch_size
+        self.fused, batch_size = (
+            experiment.train.steps_per_dispatch or 1,
+            experiment.train.batch_size,
+        )
         count = workloads.RANDOM_BATCHES * batch_size
         rows = np.random.default_rng(0).permutation(count).astype("i")
         data = Resident(_random_examples(experiment, count) | {"label": rows % 10})
         recipe = stand_in_recipe(experiment, self.mesh)
-        self.state, data, recipe = devices.replicate((initial_state(recipe), data, recipe), self.mesh)
+        self.state, data, recipe = devices.replicate(
+            (initial_state(recipe), data, recipe), self.mesh
+        )
         indices = devices.shard(np.resize(rows, (self.fused, batch_size)), self.mesh, axis=1)
         self._arguments = data, indices, recipe
-        step = build_step(self.mesh, experiment.precision_on(self.mesh), self.fused)
-        import json
-        self.compiled = step.lower(self.state, *self._arguments).compile(json.loads(os.environ.get("OPTS", "{}")))
+        precision, options = experiment.precision_on(self.mesh), recipe.kernels.compiler_options
+        step = build_step(self.mesh, precision, self.fused, **options)
+        self.compiled = step.lower(self.state, *self._arguments).compile()
 
     def take_steps(self, count: int) -> float:
         """Gives the last loss."""
@@ -67,7 +72,7 @@ def timed(config: Any, changes: dict[str, Any], window: int) -> dict[str, Any]:
     seconds = workloads.time_windows(lambda: trainer.take_steps(window))
     found: dict[str, Any] = workloads.speeds(seconds, window, trainer.experiment.train.batch_size)
     device = devices.first_device(trainer.mesh)
-    memory = trainer.compiled.memory_analysis()
+    memory: Any = trainer.compiled.memory_analysis()
     found |= {
         "device": device.device_kind,
         "jax": jax.__version__,
@@ -86,8 +91,6 @@ def _compile_apart(config: Any, changes: dict[str, Any]) -> None:
     child = multiprocessing.get_context("spawn").Process(target=_compile, args=(config, changes))
     child.start()
     child.join()
-    if child.exitcode:
-        raise SystemExit(child.exitcode)
 
 
 def _compile(config: Any, changes: dict[str, Any]) -> None:
@@ -96,26 +99,32 @@ def _compile(config: Any, changes: dict[str, Any]) -> None:
 
 
 def _profile(trainer: Trainer) -> dict[str, Any]:
+    """Gives the modelled time, and each scope's measured and modelled ms."""
     kind = devices.first_device(trainer.mesh).device_kind.lower()
-    card = next((card for name, card in roofline.CARDS.items() if name in kind), None)
-    text = trainer.compiled.as_text()
-    events = _trace(lambda: trainer.take_steps(1))
-    found = {"hlo": text, "events": events}
-    try:
-        launches = roofline.launches_of(text, card or roofline.CARDS["h100"])
-        found["modelled_ms"] = 1000 * sum(launch.seconds for launch in launches) / trainer.fused
-    except Exception as e:
-        found["oops"] = repr(e)
-    return found
+    if not (card := next((card for name, card in roofline.CARDS.items() if name in kind), None)):
+        return {}
+    launches = roofline.launches_of(trainer.compiled.as_text() or "", card)
+    measured = _kernel_seconds(lambda: trainer.take_steps(1))
+    scopes: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+    for launch in launches:
+        seconds = np.array([measured.pop(launch.name, 0), launch.seconds])
+        scopes[roofline.scope_of(launch.path)] += 1000 * seconds / trainer.fused
+    scopes["other"][0] += 1000 * sum(measured.values()) / trainer.fused
+    return {
+        "modelled_ms": sum(modelled for _, modelled in scopes.values()),
+        "scopes": {scope: list(times) for scope, times in sorted(scopes.items())},
+    }
 
 
-def _trace(work: Callable[[], object]) -> list[tuple[str, str, float, float]]:
+def _kernel_seconds(work: Callable[[], object]) -> dict[str, float]:
+    """Gives the card's time for each instruction of the compiled program."""
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
             work()
         trace = jax.profiler.ProfileData.from_file(glob.glob(f"{folder}/*/*/*/*.xplane.pb")[0])
-    planes = [plane for plane in trace.planes if "/device:" in plane.name] or list(trace.planes)
-    return [
-        (event.name[:90], str(dict(event.stats).get("hlo_op", "")), event.start_ns, event.duration_ns)
-        for plane in planes for line in plane.lines for event in line.events
-    ]
+    seconds: dict[str, float] = collections.defaultdict(float)
+    for plane in trace.planes:
+        for line in plane.lines if "/device:" in plane.name else ():
+            for event in line.events:
+                seconds[str(dict(event.stats).get("hlo_op"))] += event.duration_ns / 1e9
+    return seconds

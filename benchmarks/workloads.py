@@ -18,7 +18,7 @@ WEIGHT_DECAY = 5e-4
 HEAD_OUTPUT = 128
 WINDOWS = 5  # Timed, after one that warms up.
 RANDOM_BATCHES = 8
-SWITCHES = ("fused_attention", "folded_batch_norm", "indexed_pooling", "patched_stem")
+SWITCHES = ("fused_attention", "folded_batch_norm", "indexed_pooling", "patched_stem", "cublas")
 PLAIN = {f"kernels.{switch}": False for switch in SWITCHES}
 
 
@@ -61,7 +61,9 @@ class Workload:
 def random_pictures(count: int, side: int) -> np.ndarray:
     """Gives blots of colour, which differ as photos do. A card multiplies zeros faster."""
     blots = np.random.default_rng(0).integers(0, 256, (count, 8, 8, 3), np.uint8)
-    return np.stack([Image.fromarray(blot).resize((side, side), Image.Resampling.BILINEAR) for blot in blots])
+    return np.stack(
+        [Image.fromarray(blot).resize((side, side), Image.Resampling.BILINEAR) for blot in blots]
+    )
 
 
 def peak_host_bytes() -> int:

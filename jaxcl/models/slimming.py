@@ -118,7 +118,7 @@ def _coupling(network: nn.Module) -> Coupling:
 
     jaxpr = jax.make_jaxpr(cut_up)(list(outputs.values()), _TRACED_IMAGES).jaxpr
     ends = {path: (jaxpr.outvars[n], jaxpr.invars[n]) for n, path in enumerate(outputs)}
-    links = [[*equation.invars, *equation.outvars] for equation in jaxpr.eqns]
+    links: list[list[Any]] = [[*equation.invars, *equation.outvars] for equation in jaxpr.eqns]
     links += [list(ends[path]) for path in ends if path not in mixing]
     tensors = DisjointSet([*jaxpr.invars, *jaxpr.outvars])
     for link in ([tensor for tensor in link if tensor.aval.ndim > 1] for link in links):

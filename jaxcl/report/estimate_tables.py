@@ -16,9 +16,9 @@ def _memory(results: Mapping[str, Any]) -> str:
     gib = {name: size / GIB for name, size in results["memory"].items()}
     lines = [
         ("It fits" if results["fits"] else "It does not fit")
-        + ": a card needs {total:.1f} GiB of the {limit:.1f} that JAX takes.".format(**gib),
-        "That is {scratch:.1f} of scratch, {state:.1f} of weights and optimiser state, and "
-        "{batch:.1f} for the batch.".format(**gib),
+        + ": a card needs {total:.2f} GiB of the {limit:.1f} that JAX takes.".format(**gib),
+        "That is {scratch:.2f} of scratch, {state:.2f} of weights and optimiser state, and "
+        "{batch:.2f} for the batch.".format(**gib),
     ]
     spare = gib["limit"] - gib["total"]
     if not results["fits"]:

@@ -38,11 +38,12 @@ def launches_of(text: str, card: Card) -> list[Launch]:
 
 def scope_of(path: str) -> str:
     """Names a part of the training step, such as `views` or `encoder/layer1, backward`."""
+    path = path.partition(";")[0]  # Merged operations list all their paths.
     scopes = re.findall(r"\b(views|loss|update|head|predictor|classifier|encoder)\b", path)
     scope = scopes[-1] if scopes else "other"
     if stage := re.search(r"\bencoder/(?:\w*checkpoint/|remat\w*/)*(layer\d|blocks)_", path):
-        scope += f"/{stage[1]}"
-    return f"{scope}, backward" if "transpose(" in path else scope
+        scope = f"encoder/{stage[1]}"
+    return f"{scope}, backward" if "transpose(" in path and scope != "update" else scope
 
 
 def _launches(program: Program, computation: str, card: Card) -> Iterator[Launch]:

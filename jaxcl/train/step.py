@@ -102,6 +102,7 @@ def _shared(axis_name: str, param: jax.Array) -> jax.Array:
     return param
 
 
+@jax.named_scope("update")
 def _mean_gradient(axis_name: str, _: None, g: jax.Array) -> tuple[jax.Array]:
     # A convolution's own layout would cost its kernel an all-reduce, and copies in the optimiser.
     flat = lax.optimization_barrier(g.ravel()) if g.ndim > 2 else g.ravel()

@@ -13,6 +13,7 @@ from jaxcl.methods import METHODS
 from jaxcl.methods.simclr import SimCLR
 from jaxcl.runtime import devices
 from jaxcl.train import build_step, device_step, initial_state
+from jaxcl.train.plan import check_batch
 from tests import samples
 
 IMAGES, LABELS = samples.coloured(32)
@@ -57,6 +58,23 @@ def test_losses_rates_gradients_and_statistics_are_equal_on_1_and_4_devices(meth
         assert len({np.asarray(shard.data).tobytes() for shard in leaf.addressable_shards}) == 1
     moved = jax.tree.map(np.subtract, one[0].weights.params, initial_state(recipe).weights.params)
     assert all(np.abs(leaf).max() > 1e-4 for leaf in jax.tree.leaves(moved["encoder"]))
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+def test_grouped_batch_norm_is_equal_on_1_and_4_devices_and_differs_from_global(tuned):
+    settings = {"optimizer.rate_scaling": "none", "kernels.folded_batch_norm": tuned}
+    recipe = make_recipe(**settings, **{"model.batch_norm_group": 4})
+    one, four = (take_steps(recipe, ROWS[:1], count) for count in (1, 4))
+    assert_close(four, one)
+    _, whole = take_steps(make_recipe(**settings), ROWS[:1])
+    assert abs(whole["loss"] - one[1]["loss"]) > 1e-3
+
+
+def test_a_batch_must_hold_whole_groups_on_each_device():
+    experiment = jaxcl.load_config({}, samples.TINY | {"model.batch_norm_group": 8})
+    check_batch(experiment, mesh_of(2))
+    with pytest.raises(jaxcl.JaxclError, match=r"whole groups of 8 .*try 32"):
+        check_batch(experiment, mesh_of(4))
 
 
 def test_the_step_under_a_plain_pmap_equals_the_step_on_one_device():
