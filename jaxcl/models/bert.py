@@ -38,14 +38,11 @@ class Block(nn.Module):
             projected = layers.dense(sizes.width, name=f"attention_self_{name}")(x)
             return projected.reshape(*x.shape[:2], sizes.heads, -1)
 
-        queries, candidates, values = map(by_head, ("query", "key", "value"))
-        if keys is None or not sizes.dropout:
-            mixed = attend(layers, queries, candidates, values, present=present)
-        else:  # cuDNN's dropout would depend on the device count.
-            logits = jnp.einsum("nqhd,nkhd->nhqk", queries, candidates, preferred_element_type="f")
-            logits = jnp.where(present[:, None, None], logits / queries.shape[-1] ** 0.5, -1e30)
-            attention = dropout(nn.softmax(logits).astype(x.dtype), keys, place, sizes.dropout)
-            mixed = jnp.einsum("nhqk,nkhd->nqhd", attention, values)
+        def drop(weights: jax.Array) -> jax.Array:
+            return dropout(weights, keys, place, sizes.dropout)
+
+        parts, drops = map(by_head, ("query", "key", "value")), keys is not None and sizes.dropout
+        mixed = attend(layers, *parts, present=present, dropout=drop if drops else None)
         x = add_and_norm(x, mixed.reshape(x.shape), place + 1, "attention_output")
         hidden = layers.dense(sizes.feedforward, name="intermediate_dense")(x)
         return add_and_norm(x, gelu(hidden), place + 2, "output")

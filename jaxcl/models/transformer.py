@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -25,23 +26,35 @@ def attend(
     *,
     length: int | None = None,
     present: jax.Array | None = None,
+    dropout: Callable[[jax.Array], jax.Array] | None = None,
 ) -> jax.Array:
     """Computes attention on (N, tokens, heads, head width), with cuDNN where it can.
 
     Only the first `length` keys count, or those that are `present`, a mask of (N, tokens).
     """
     count, tokens, _, head_width = key.shape
-    # cuDNN trains only on even lengths.
-    is_fused = fuses_attention(layers, head_width) and query.shape[1] % 2 == tokens % 2 == 0
-    shape = (count, 1, query.shape[1], tokens)
-    return jax.nn.dot_product_attention(
-        query,
-        key,
-        value,
-        mask=None if present is None else jnp.broadcast_to(present[:, None, None], shape),
-        key_value_seq_lengths=jnp.full(count, length) if length and length < tokens else None,
-        implementation="cudnn" if is_fused else "xla",
-    )
+    length = length if length != tokens else None
+    # cuDNN trains only on even lengths, and its dropout would depend on the device count.
+    if (
+        fuses_attention(layers, head_width)
+        and query.shape[1] % 2 == tokens % 2 == 0
+        and not dropout
+    ):
+        shape = (count, 1, query.shape[1], tokens)
+        mask = None if present is None else jnp.broadcast_to(present[:, None, None], shape)
+        lengths = jnp.full(count, length) if length else None
+        return jax.nn.dot_product_attention(
+            query, key, value, mask=mask, key_value_seq_lengths=lengths, implementation="cudnn"
+        )
+    # JAX's own plain form asks for a kind of float16 product that a T4 lacks.
+    logits = jnp.einsum("nqhd,nkhd->nhqk", query, key, preferred_element_type="f")
+    logits /= math.sqrt(head_width)
+    if length:
+        present = jnp.arange(tokens)[None] < length
+    if present is not None:
+        logits = jnp.where(present[:, None, None], logits, -1e30)
+    weights = nn.softmax(logits).astype(value.dtype)
+    return jnp.einsum("nhqk,nkhd->nqhd", dropout(weights) if dropout else weights, value)
 
 
 class DenseWeights(nn.Module):

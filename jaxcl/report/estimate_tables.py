@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxcl.report.tables import as_text, percent
-from jaxcl.runtime.devices import GIB
 
 
 def estimate_summary(results: Mapping[str, Any]) -> str:
@@ -13,7 +12,7 @@ def estimate_summary(results: Mapping[str, Any]) -> str:
 
 
 def _memory(results: Mapping[str, Any]) -> str:
-    gib = {name: size / GIB for name, size in results["memory"].items()}
+    gib = {name: size / 2**30 for name, size in results["memory"].items()}
     lines = [
         ("It fits" if results["fits"] else "It does not fit")
         + ": a card needs {total:.2f} GiB of the {limit:.1f} that JAX takes.".format(**gib),
@@ -23,7 +22,7 @@ def _memory(results: Mapping[str, Any]) -> str:
     spare = gib["limit"] - gib["total"]
     if not results["fits"]:
         lines.append("Lower train.batch_size, set model.remat=True, or use more cards.")
-    elif spare * GIB < results["resident_data_bytes"]:
+    elif spare * 2**30 < results["resident_data_bytes"]:
         lines.append(f"If the training set is over {spare:.1f} GiB, set data.placement=stream.")
     if (largest := results.get("largest_batch")) is not None:
         found = f"The largest batch that fits is about {largest:,}."

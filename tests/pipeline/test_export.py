@@ -15,8 +15,8 @@ from jaxcl import JaxclError
 from jaxcl.cli import main
 from jaxcl.methods.learner import initial_weights
 from jaxcl.models import Layers, pretrained
+from jaxcl.models.batch_norm import NORM_MOMENTUM
 from jaxcl.models.counterparts import counterpart
-from jaxcl.models.layers import NORM_MOMENTUM
 from jaxcl.pipeline.weights import encoder_of
 from tests.guides import Guides
 
