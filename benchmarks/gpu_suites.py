@@ -68,13 +68,16 @@ def gpu(session: Session) -> None:
         rows.append([name, _ms(result), rate, lead, peak / 2**30, *figures])
     header = ["step", "ms", "images/s", "jaxcl's lead", "peak GiB", "spread", "compile s"]
     session.show(f"SimCLR on {device}; tuned PyTorch makes no views", header, rows)
+    for job in jobs:
+        _show_scopes(session, job.encoder, found[f"{job.encoder}: jaxcl"])
 
 
 def parity(session: Session) -> None:
     """One whole bfloat16 step against float32; losses, probes and views."""
     device = _start(session)
+    untuned = {"XLA_FLAGS": "--xla_gpu_autotune_level=0"}  # Twenty steps must compile in time.
     calls = {
-        name: Call("parity:step_errors", _step(session, name, {"train.batch_size": 32}))
+        name: Call("parity:step_errors", _step(session, name, {"train.batch_size": 32}), untuned)
         for name in _chosen(session)
     }
     calls["parts"] = Call("parity:errors", (_platform(session),))
@@ -90,7 +93,7 @@ def switches(session: Session) -> None:
     """Each setting under `kernels` both ways, with measured time beside modelled time."""
     device, calls = _start(session), {}
     for name in _chosen(session):
-        variants = {"tuned": {}, "plain": workloads.PLAIN}
+        variants = {"tuned": workloads.TUNED, "plain": workloads.PLAIN}
         variants |= {f"no {switch}": {f"kernels.{switch}": False} for switch in _SWITCHES[name]}
         for variant, changes in variants.items():
             window = 20 if name == "ResNet-18" else 5
@@ -103,9 +106,7 @@ def switches(session: Session) -> None:
     header = ["step", "measured ms", "modelled ms", "spread", "compile s"]
     session.show(f"With views, on {device}", header, rows)
     for name in _chosen(session):
-        scopes = found[f"{name}, tuned"].get("scopes", {})
-        rows = [[scope, *times] for scope, times in scopes.items()]
-        session.show(name, ["scope", *header[1:3]], rows)
+        _show_scopes(session, name, found[f"{name}, tuned"])
 
 
 def files(session: Session) -> None:
@@ -155,6 +156,11 @@ def _step(session: Session, name: str, changes: Mapping[str, Any]) -> tuple[str,
     config, usual = _STEPS[name]
     toy = _TOY if session.options.toy else {}
     return config, {**usual, **changes, **toy, "devices.require": _platform(session)}
+
+
+def _show_scopes(session: Session, name: str, result: Mapping[str, Any]) -> None:
+    if rows := [[scope, *times] for scope, times in result.get("scopes", {}).items()]:
+        session.show(name, ["scope", "measured ms", "modelled ms"], rows)
 
 
 def _ms(result: Mapping[str, Any]) -> float:

@@ -14,6 +14,7 @@ _CHECKOUT = Path(__file__).parents[1]
 # What a usual GPU image lacks. It has JAX, Flax, optax, Orbax, PyTorch, timm and scikit-learn.
 _MISSING = ("pydantic", "ml-collections", "platformdirs", "tensorboardx", "grain", "lightly")
 _THEIR_NEEDS = ("annotated-types", "typing-inspection", "portpicker", "array-record")
+_THEIR_NEEDS += ("lightning-utilities",)
 _GLIBC_VERSIONS = range(17, 36)
 
 

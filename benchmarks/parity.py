@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.steps import Trainer
-from benchmarks.workloads import PLAIN, random_pictures
+from benchmarks.workloads import PLAIN, TUNED, random_pictures
 from jaxcl import losses
 from jaxcl.augment import ViewSettings, make_views, row_keys
 from jaxcl.probes import ProbeSettings, linear
@@ -38,9 +38,9 @@ def step_errors(config: Any, changes: dict[str, Any]) -> dict[str, list[float]]:
 
     variants: dict[str, tuple[str, dict[str, bool]]] = {
         "plain float32": ("float32", PLAIN),
-        "tuned float32": ("float32", {}),
+        "tuned float32": ("float32", TUNED),
         "plain bfloat16": ("bfloat16", PLAIN),
-        "tuned bfloat16": ("bfloat16", {}),
+        "tuned bfloat16": ("bfloat16", TUNED),
     }
     with ThreadPoolExecutor() as pool:  # They compile side by side.
         exact, *found = pool.map(take_step, *zip(*variants.values(), strict=True))

@@ -56,13 +56,13 @@ def train_without_views(workload: Workload) -> dict[str, Any]:
     views = torch.from_numpy(pictures).to(torch_common.device_for(workload)).permute(0, 3, 1, 2)
     views = (views / 64 - 2).to(torch.bfloat16 if workload.on_gpu else torch.float32)
     take_step = _make_step(workload, itertools.repeat(views))
-    if not workload.on_gpu:
-        return torch_common.time_steps(workload, take_step)
     started = time.perf_counter()
     take_step()
     compile_seconds = time.perf_counter() - started
     torch.cuda.empty_cache()
     wait_for_turn()
+    if not workload.on_gpu:
+        return torch_common.time_steps(workload, take_step)
     # cuDNN's choices are kept by this flag, so it now makes them again on a quiet card.
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     launched = torch_common.time_steps(workload, take_step)

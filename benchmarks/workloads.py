@@ -19,7 +19,7 @@ HEAD_OUTPUT = 128
 WINDOWS = 5  # Timed, after one that warms up.
 RANDOM_BATCHES = 8
 SWITCHES = ("fused_attention", "folded_batch_norm", "indexed_pooling", "patched_stem", "cublas")
-PLAIN = {f"kernels.{switch}": False for switch in SWITCHES}
+PLAIN, TUNED = ({f"kernels.{switch}": is_on for switch in SWITCHES} for is_on in (False, True))
 
 
 @dataclasses.dataclass(frozen=True)
