@@ -7,9 +7,10 @@ import jax
 
 from jaxcl.augment.overlay import OverlaySettings, blend
 from jaxcl.augment.views import ViewPair, make_views
+from jaxcl.runtime.precision import Precision
 
 
-@functools.partial(jax.jit, static_argnames=("size", "count"))
+@functools.partial(jax.jit, static_argnames=("size", "count", "precision"))
 def views_of(
     examples: Mapping[str, jax.Array],
     keys: jax.Array,
@@ -17,6 +18,7 @@ def views_of(
     overlay: OverlaySettings,
     size: int,
     count: int,
+    precision: Precision = "float32",
 ) -> tuple[list[jax.Array], jax.Array]:
     """Gives `count` views, by recipes a and b in turn, and a spare key for each example."""
     keys = jax.vmap(functools.partial(jax.random.split, num=count + 1), out_axes=1)(keys)
@@ -30,5 +32,5 @@ def views_of(
             strengths = overlay.strength * (coins >= overlay.drop_probability)
             images = blend(images, examples["overlay"], strengths)
         recipe = pair.b if view % 2 else pair.a
-        views.append(make_views(images, keys[view], recipe, size, examples["aspect"]))
+        views.append(make_views(images, keys[view], recipe, size, examples["aspect"], precision))
     return views, keys[count]

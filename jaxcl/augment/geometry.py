@@ -48,7 +48,9 @@ def gaussian_blur(image: jax.Array, sigma: jax.Array) -> jax.Array:
 
 
 def _transform(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    return jnp.einsum("chw,yh,xw->cyx", image, rows, columns)
+    return jnp.einsum(
+        "chw,yh,xw->cyx", image, rows.astype(image.dtype), columns.astype(image.dtype)
+    )
 
 
 def _resampling(start: jax.Array, extent: jax.Array, source: int, target: int) -> jax.Array:

@@ -63,7 +63,7 @@ def _enhance(image: jax.Array, by: dict[str, jax.Array]) -> jax.Array:
         image[:, i : height - 2 + i, j : width - 2 + j] for i in range(3) for j in range(3)
     )
     smooth = image.at[:, 1:-1, 1:-1].set((around + 4 * image[:, 1:-1, 1:-1]) / 13)
-    greys = grey(image)
+    greys = grey(image)[None]
     copies = {
         "brightness": 0 * greys,
         "colour": greys,

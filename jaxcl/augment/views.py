@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from pydantic import AfterValidator, Field
 
 from jaxcl.augment import colour, geometry
+from jaxcl.runtime.precision import Precision
 from jaxcl.runtime.settings import NonNegative, Probability, Range, Settings
 
 _NO_BLUR = 1e-3
@@ -53,6 +54,7 @@ def make_views(
     settings: ViewSettings,
     size: int,
     aspects: jax.Array | None = None,
+    precision: Precision = "float32",
 ) -> jax.Array:
     """Makes one random view of each image.
 
@@ -62,6 +64,7 @@ def make_views(
       settings: the recipe.
       size: the side of a view.
       aspects: (N,) each picture's true width over its height, if `images` are squashed.
+      precision: the type in which a view is kept between operations.
 
     Returns:
       float32 (N, size, size, 3) in [0, 1].
@@ -70,36 +73,44 @@ def make_views(
     chex.assert_type(images, jnp.uint8)
     if aspects is None:
         aspects = jnp.full(len(images), images.shape[2] / images.shape[1])
-    view = functools.partial(_make_view, settings=settings, size=size)
+    view = functools.partial(_make_view, settings=settings, size=size, dtype=precision)
     return jax.vmap(view)(images, keys, aspects)
 
 
 def _make_view(
-    image: jax.Array, key: jax.Array, aspect: jax.Array, settings: ViewSettings, size: int
+    image: jax.Array,
+    key: jax.Array,
+    aspect: jax.Array,
+    settings: ViewSettings,
+    size: int,
+    dtype: Precision,
 ) -> jax.Array:
     draws = jax.random.uniform(key, (16 + 2 * geometry.CROP_ATTEMPTS,))
     coins, amounts, times, sigma, crop = jnp.split(draws, [5, 9, 13, 14])
     flip, jitter, grey, blur, solarise = coins
 
     box = geometry.draw_crop(crop, aspect, settings.crop_area, settings.crop_ratio)
-    view = image.transpose(2, 0, 1).astype(jnp.float32) / 255
+    view = (image.transpose(2, 0, 1).astype("f") / 255).astype(dtype)
     view = geometry.resized_crop(view, box, flip < settings.flip_probability, size)
+    planes: colour.Planes = list(view.astype("f"))
     if settings.jitter_probability:
         amounts = _jitter_amounts(amounts, jitter < settings.jitter_probability, settings)
-        view = colour.jitter(view, amounts, jnp.argsort(times))
+        planes = colour.jitter(view, amounts, times)
     if settings.grey_probability:
-        view = jnp.where(grey < settings.grey_probability, colour.grey(view), view)
+        greys = colour.grey(planes)
+        planes = [jnp.where(grey < settings.grey_probability, greys, plane) for plane in planes]
+    view = jnp.stack(planes).astype(dtype)
     if settings.blur_probability:
         low, high = settings.blur_sigma
         sigma = jnp.where(blur < settings.blur_probability, low + (high - low) * sigma[0], _NO_BLUR)
         view = geometry.gaussian_blur(view, sigma)
     if settings.solarise_probability:
         view = jnp.where(solarise < settings.solarise_probability, colour.solarise(view), view)
-    return view.transpose(1, 2, 0)
+    return view.transpose(1, 2, 0).astype("f")
 
 
 def _jitter_amounts(uniform: jax.Array, applies: jax.Array, settings: ViewSettings) -> jax.Array:
-    neutral = jnp.array([1.0, 1.0, 1.0, 0.0])
+    neutral = jnp.array(colour.NO_JITTER)
     reach = jnp.array([settings.brightness, settings.contrast, settings.saturation, settings.hue])
     low = jnp.maximum(neutral - reach, jnp.array([0.0, 0.0, 0.0, -0.5]))
     return jnp.where(applies, low + (neutral + reach - low) * uniform, neutral)

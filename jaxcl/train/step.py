@@ -47,7 +47,7 @@ def device_step(
     method = numbers.learner.method
     network = numbers.learner.network(Layers(precision, axis_name, kernels=numbers.kernels))
     with jax.named_scope("views"):
-        batch = make_batch(data, indices, numbers, progress.step, axis_name)
+        batch = make_batch(data, indices, numbers, progress.step, axis_name, precision)
 
     def loss_of(params: Any) -> tuple[jax.Array, Outcome]:
         params = jax.tree.map(functools.partial(_shared, axis_name), params)
@@ -82,7 +82,12 @@ def device_step(
 
 
 def make_batch(
-    data: Data, indices: jax.Array, numbers: Recipe, step: jax.Array | int, axis_name: str | None
+    data: Data,
+    indices: jax.Array,
+    numbers: Recipe,
+    step: jax.Array | int,
+    axis_name: str | None,
+    precision: Precision = "float32",
 ) -> Batch:
     examples = data.examples
     if isinstance(data, Resident):
@@ -91,7 +96,7 @@ def make_batch(
     learner = numbers.learner
     count = learner.method.num_views
     views, keys = views_of(
-        examples, keys, numbers.views, learner.overlay, learner.image_size, count
+        examples, keys, numbers.views, learner.overlay, learner.image_size, count, precision
     )
     return Batch(views, examples["label"], indices, keys, axis_name)
 

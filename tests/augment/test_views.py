@@ -26,7 +26,7 @@ def planes(image):
 
 
 def levels_apart(ours, image):
-    return np.abs(ours - planes(image)) * 255
+    return np.abs(np.array(ours) - planes(image)) * 255
 
 
 def views_of(image, settings, count=400, size=None, aspect=None):
@@ -64,7 +64,29 @@ def test_hue_is_a_rotation_in_hsv(turns):
     hsv = [colorsys.rgb_to_hsv(*pixel) for pixel in pixels]
     expected = [colorsys.hsv_to_rgb((h + turns) % 1, s, v) for h, s, v in hsv]
     found = colour.shift_hue(pixels.T[:, None].astype(np.float32), turns)
-    np.testing.assert_allclose(found[:, 0].T, expected, atol=1e-5)
+    np.testing.assert_allclose(np.array(found)[:, 0].T, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_the_accelerators_jitter_equals_the_cpus_in_every_order(channels):
+    image = np.random.default_rng(0).random((channels, 6, 7), np.float32)
+    amounts = jax.numpy.array([1.6, 0.6, 1.7, -0.17])
+    orders = np.array(list(itertools.permutations(range(4))))
+    forms = colour._in_two_passes, colour._in_turn
+    found, expected = (jax.vmap(form, (None, None, 0))(image, amounts, orders) for form in forms)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_views_in_half_precision_are_within_a_level_or_two():
+    images, keys = np.repeat(np.asarray(PHOTO)[None], 64, 0), row_keys(0, 0, np.arange(64))
+    make = jax.jit(make_views, static_argnums=(2, 3, 5))
+    exact, half = (
+        make(images, keys, ViewSettings(blur_probability=0.5), 16, None, precision)
+        for precision in ("float32", "bfloat16")
+    )
+    assert 0 < 255 * np.abs(half - exact).mean() < 0.5
+    assert 255 * np.abs(half - exact).max() < 5
+    assert 255 * abs(np.mean(half - exact)) < 0.25
 
 
 def test_grey_and_solarise_equal_pillows():
@@ -132,7 +154,7 @@ def test_jitter_in_every_order_equals_torchvisions():
         for kind in order:
             expected = changes[kind](expected, float(amounts[kind]))
         np.testing.assert_allclose(
-            jitter(planes(PHOTO), amounts, np.array(order)), expected, atol=1e-3
+            jitter(planes(PHOTO), amounts, np.argsort(order)), expected, atol=1e-3
         )
 
 
