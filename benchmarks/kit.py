@@ -13,8 +13,13 @@ __all__ = ["kit"]
 _CHECKOUT = Path(__file__).parents[1]
 # What a usual GPU image lacks. It has JAX, Flax, optax, Orbax, PyTorch, timm and scikit-learn.
 _MISSING = ("pydantic", "ml-collections", "platformdirs", "tensorboardx", "grain", "lightly")
-_THEIR_NEEDS = ("annotated-types", "typing-inspection", "portpicker", "array-record")
-_THEIR_NEEDS += ("lightning-utilities",)
+_THEIR_NEEDS = (
+    "annotated-types",
+    "typing-inspection",
+    "portpicker",
+    "array-record",
+    "lightning-utilities",
+)
 _GLIBC_VERSIONS = range(17, 36)
 
 

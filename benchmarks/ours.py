@@ -13,7 +13,7 @@ import jaxcl
 from benchmarks import workloads
 from benchmarks.workloads import Workload
 from jaxcl.runtime.devices import DeviceSettings, first_device, make_mesh
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.run_folder import RunFolder
 
 
 def settings(workload: Workload) -> dict[str, Any]:

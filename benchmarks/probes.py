@@ -11,7 +11,7 @@ from jaxcl.probes import ProbeSettings, linear
 from jaxcl.probes.knn import knn_ranking
 from jaxcl.probes.roles import assign_roles
 from jaxcl.probes.rows import Rows, Scaling
-from jaxcl.runtime.cpu import keep_freed_memory
+from jaxcl.runtime.memory import keep_freed_memory
 
 SETTINGS = ProbeSettings()
 Part = tuple[np.ndarray, np.ndarray]

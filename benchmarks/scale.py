@@ -13,7 +13,7 @@ import numpy as np
 import jaxcl
 from benchmarks.workloads import peak_host_bytes
 from jaxcl.data import DataSettings, load_dataset
-from jaxcl.data.pixels import Pixels
+from jaxcl.data.decoding.pixels import Pixels
 from jaxcl.runtime.devices import GIB
 
 _QUERIES = 2048

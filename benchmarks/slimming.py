@@ -14,7 +14,7 @@ from jaxcl.data.feed import Resident
 from jaxcl.methods import Weights
 from jaxcl.methods.sacl import SACLXD
 from jaxcl.models.slimming import Channels, Slimming
-from jaxcl.pipeline.starting import start_devices
+from jaxcl.pipeline.resources import start_devices
 from jaxcl.runtime import devices
 from jaxcl.train import build_step, initial_state
 

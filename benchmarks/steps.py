@@ -16,13 +16,13 @@ import jaxcl
 from benchmarks import workloads
 from benchmarks.isolate import wait_for_turn
 from jaxcl import roofline
+from jaxcl.config.experiment import Experiment
 from jaxcl.data.feed import Resident
-from jaxcl.data.text import PADDING
-from jaxcl.pipeline.starting import start_devices
+from jaxcl.data.sources.text import PADDING
+from jaxcl.pipeline.lowering import stand_in_recipe
+from jaxcl.pipeline.resources import start_devices
 from jaxcl.runtime import devices
 from jaxcl.train import build_step, initial_state
-from jaxcl.train.experiment import Experiment
-from jaxcl.train.lowering import stand_in_recipe
 
 
 class Trainer:

@@ -21,7 +21,7 @@ def ours(workload: Workload) -> dict[str, float]:
     import jaxcl
     from benchmarks.ours import settings
     from jaxcl.augment import row_keys, views_of
-    from jaxcl.runtime.cpu import keep_freed_memory
+    from jaxcl.runtime.memory import keep_freed_memory
 
     keep_freed_memory()
     config = jaxcl.load_config({}, settings(workload))

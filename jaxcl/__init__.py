@@ -7,20 +7,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxcl.config import default_config, load_config, shipped_configs
+    from jaxcl.config.loader import default_config, load_config, shipped_configs
     from jaxcl.features import read_features
-    from jaxcl.pipeline import (
-        audit,
-        estimate,
-        export,
-        extract,
-        load,
-        pretrain,
-        probe,
-        run,
-        show,
-        write_report,
-    )
+    from jaxcl.pipeline.audit import audit
+    from jaxcl.pipeline.estimate import estimate
+    from jaxcl.pipeline.export import export
+    from jaxcl.pipeline.extract import extract
+    from jaxcl.pipeline.load import load
+    from jaxcl.pipeline.pretrain import pretrain
+    from jaxcl.pipeline.probe import probe
+    from jaxcl.pipeline.report import show, write_report
+    from jaxcl.pipeline.run import run
     from jaxcl.runtime.errors import JaxclError
     from jaxcl.runtime.hosts import connect_hosts
     from jaxcl.studies import check_theory, sweep
@@ -49,9 +46,10 @@ _HOMES = {
     "JaxclError": "runtime.errors",
     "connect_hosts": "runtime.hosts",
     "read_features": "features",
-    **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config"),
-    **dict.fromkeys(("audit", "estimate", "export", "extract", "load", "pretrain"), "pipeline"),
-    **dict.fromkeys(("probe", "run", "show", "write_report"), "pipeline"),
+    **dict.fromkeys(("default_config", "load_config", "shipped_configs"), "config.loader"),
+    **{name: f"pipeline.{name}" for name in ("audit", "estimate", "export", "extract")},
+    **{name: f"pipeline.{name}" for name in ("load", "pretrain", "probe", "run")},
+    **dict.fromkeys(("show", "write_report"), "pipeline.report"),
     **dict.fromkeys(("check_theory", "sweep"), "studies"),
 }
 

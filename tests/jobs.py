@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.run_folder import RunFolder
 
 PATIENCE = 400  # Seconds; only a hang takes this long.
 QUICK_LEASE = {"checkpoint.lease_seconds": 4}

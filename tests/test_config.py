@@ -5,7 +5,7 @@ import pytest
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.cli import main
-from jaxcl.methods.learner import initial_weights
+from jaxcl.methods.model import initial_weights
 from jaxcl.train.optimizers import learning_rate
 
 OWN_PARTS = """

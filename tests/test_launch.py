@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import jaxcl
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.run_folder import RunFolder
 from tests import bucket, gcloud, jobs
 
 pytestmark = pytest.mark.processes

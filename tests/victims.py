@@ -9,8 +9,9 @@ import threading
 import time
 
 import jaxcl
-from jaxcl.pipeline import probing, whole
-from jaxcl.runtime.checkpoints import CheckpointWriter
+from jaxcl.pipeline import probe as probing
+from jaxcl.pipeline import run as whole
+from jaxcl.storage.checkpoints import CheckpointWriter
 from jaxcl.train.recorder import Recorder
 
 STAGES = {  # The call with which each starts. It lasts until the next; saves go on amid training.

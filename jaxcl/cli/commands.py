@@ -4,10 +4,12 @@ from argparse import Namespace
 from pathlib import Path
 
 import jaxcl
-from jaxcl.report import audit_tables, run_tables, sweep_tables
-from jaxcl.report.estimate_tables import estimate_summary
+from jaxcl.report.audit import tables as audit_tables
+from jaxcl.report.estimate import estimate_summary
+from jaxcl.report.run import tables as run_tables
+from jaxcl.report.sweep import tables as sweep_tables
 from jaxcl.report.tables import as_text
-from jaxcl.report.theory_tables import theory_tables
+from jaxcl.report.theory.tables import theory_tables
 from jaxcl.runtime.errors import EveryHostError
 
 

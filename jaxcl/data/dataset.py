@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxcl.data.splits import has_own_validation
-from jaxcl.runtime.digests import digest
+from jaxcl.storage.digests import digest
 
 # Either uint8 pixels, (N, H, W, 3), or a function from a position to the bytes of an image file.
 type Images = np.ndarray | Callable[[int], bytes]

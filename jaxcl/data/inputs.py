@@ -1,9 +1,9 @@
 """A split's examples as arrays for the network, whether they are images or texts."""
 
 from jaxcl.data.dataset import Split
-from jaxcl.data.pixels import Pixels
+from jaxcl.data.decoding.pixels import Pixels
 from jaxcl.data.settings import DataSettings
-from jaxcl.data.text import Tokens
+from jaxcl.data.sources.text import Tokens
 
 type Inputs = Pixels | Tokens
 

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxcl.data import compose
 from jaxcl.data.dataset import Dataset, Source, Split
 from jaxcl.data.labels import MISSING, choose_label, clean_text, number_columns
 from jaxcl.data.settings import DataSettings
-from jaxcl.data.sources import read_source
+from jaxcl.data.sources import compose, read_source
 from jaxcl.data.splits import evaluation_split, has_own_validation, hold_out, is_labelled
 from jaxcl.runtime.errors import JaxclError, unknown
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from etils import epath
 from pydantic import Field
 
-from jaxcl.runtime.files import as_path, cache_home
 from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Seed, Settings, Share
+from jaxcl.storage.files import as_path, cache_home
 
 Side = Annotated[int, Field(gt=0, le=4096)]
 _STORED_SCALE = 10 / 7  # 320 pixels for views of 224: small crops need detail to spare.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from jaxcl.data.settings import DataSettings
-from jaxcl.runtime.files import is_remote
+from jaxcl.storage.files import is_remote
 
 _REMOTE_WORKERS = 64  # Each mostly waits for the network.
 _BATCHES_AHEAD = 2

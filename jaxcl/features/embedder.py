@@ -15,7 +15,7 @@ from jaxcl.data.inputs import Inputs
 from jaxcl.data.workers import prefetch
 from jaxcl.features.layers import layer_order
 from jaxcl.methods import Outputs, Weights
-from jaxcl.methods.learner import Learner
+from jaxcl.methods.model import Learner
 from jaxcl.models import Layers
 from jaxcl.runtime import devices
 from jaxcl.runtime.precision import Precision

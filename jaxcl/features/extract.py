@@ -11,20 +11,21 @@ from etils import epath
 
 from jaxcl.augment import ViewPair
 from jaxcl.data import Dataset, DataSettings, Split, inputs
-from jaxcl.data.folders import is_clutter
-from jaxcl.data.pixels import Pixels
+from jaxcl.data.decoding.pixels import Pixels
+from jaxcl.data.sources.folders import is_clutter
 from jaxcl.data.subsets import spread_rows
 from jaxcl.features.embedder import Embedder
 from jaxcl.features.pairs import embed_pairs
 from jaxcl.features.settings import FeatureSettings
 from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta
-from jaxcl.runtime import formats, hosts
-from jaxcl.runtime.digests import digest
+from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import make_folder, read_json, write_json
-from jaxcl.runtime.lease import Lease
+from jaxcl.runtime.logs import progress, say
 from jaxcl.runtime.memory import if_memory_runs_out
-from jaxcl.runtime.messages import progress, say
+from jaxcl.storage import formats
+from jaxcl.storage.digests import digest
+from jaxcl.storage.files import make_folder, read_json, write_json
+from jaxcl.storage.lease import Lease
 
 _ORIGIN = ("step", "weights_digest", "data_digest")
 _PREVIEWS = 5000

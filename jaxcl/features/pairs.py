@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxcl.augment import ViewPair, row_keys, views_of
 from jaxcl.data import DataSettings, Split
-from jaxcl.data.pixels import Pixels
+from jaxcl.data.decoding.pixels import Pixels
 from jaxcl.data.subsets import spread_rows
 from jaxcl.features.embedder import Embedder, joined
 

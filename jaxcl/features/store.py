@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from jaxcl.data.arrays import not_arrays
-from jaxcl.data.folders import is_clutter, subfolders
 from jaxcl.data.labels import USUAL_LABELS, number_columns
+from jaxcl.data.sources.arrays import not_arrays
+from jaxcl.data.sources.folders import is_clutter, subfolders
 from jaxcl.data.splits import match_splits
 from jaxcl.features.layers import layer_order
-from jaxcl.runtime import formats
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import PathLike, as_path, is_remote, loadable
+from jaxcl.storage import formats
+from jaxcl.storage.files import PathLike, as_path, is_remote, loadable
 
 META = "meta.json"
 PAIRS = "pairs"

@@ -8,8 +8,8 @@ from jaxcl.data.subsets import spread_rows
 from jaxcl.harms.cells import Cells
 from jaxcl.harms.representation import Directions, unusable_rows
 from jaxcl.harms.stored import Sheet
-from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError, listing
+from jaxcl.storage.digests import digest
 
 _CHECKED_ROWS = 20_000
 _CLEARLY_ABOVE_CHANCE = 3  # Standard deviations.

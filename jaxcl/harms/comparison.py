@@ -13,7 +13,7 @@ from jaxcl.harms.recalls import Recalls
 from jaxcl.harms.representation import replicated_distances
 from jaxcl.harms.settings import AuditSettings
 from jaxcl.harms.sides import Encoder, Seeds, Skew
-from jaxcl.runtime.messages import progress
+from jaxcl.runtime.logs import progress
 
 _RATIOS = ("rh", "relative_rh")
 _CAUSES = ("allocation", "skewed_labels")

@@ -8,16 +8,16 @@ from typing import Any, cast
 import numpy as np
 from etils import epath
 
-from jaxcl.data.arrays import read_npz
 from jaxcl.data.labels import USUAL_LABELS, column_name
+from jaxcl.data.sources.arrays import read_npz
+from jaxcl.data.sources.table_file import read_table
+from jaxcl.data.sources.tables import PATH_COLUMNS, SUFFIXES
 from jaxcl.data.splits import evaluation_split
-from jaxcl.data.table_file import read_table
-from jaxcl.data.tables import PATH_COLUMNS, SUFFIXES
 from jaxcl.features.layers import layer_order
 from jaxcl.features.store import read_features, read_npy, take_layers
 from jaxcl.runtime.errors import JaxclError, listing, unknown
-from jaxcl.runtime.files import PathLike, as_path
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.files import PathLike, as_path
+from jaxcl.storage.run_folder import RunFolder
 
 # A run, a feature folder, an .npy or .npz file, a table, or what one of those files would hold.
 type Stored = PathLike | np.ndarray | Mapping[str, Any]

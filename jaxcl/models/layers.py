@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxcl.models.batch_norm import BatchNorm
-from jaxcl.runtime.cpu import convolution, depthwise, plain_convolution
-from jaxcl.runtime.kernels import KernelSettings
+from jaxcl.models.cpu import convolution, depthwise, plain_convolution
+from jaxcl.models.kernels import KernelSettings
 from jaxcl.runtime.precision import Precision
 
 

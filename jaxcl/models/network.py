@@ -8,14 +8,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxcl.models import mobile
-from jaxcl.models.bert import Bert
+from jaxcl.models.encoders import mobile
+from jaxcl.models.encoders.bert import Bert
+from jaxcl.models.encoders.resnet import ResNet
+from jaxcl.models.encoders.small import SmallEncoder
+from jaxcl.models.encoders.vit import ViT
 from jaxcl.models.heads import Head, Predictor
 from jaxcl.models.layers import Layers
-from jaxcl.models.resnet import ResNet
 from jaxcl.models.settings import ModelSettings
-from jaxcl.models.small import SmallEncoder
-from jaxcl.models.vit import ViT
 from jaxcl.runtime.parts import find_part
 
 # Each is built from (settings, layers), and maps (images, train) to (N, features).

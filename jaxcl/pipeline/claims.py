@@ -3,14 +3,14 @@
 import os
 from typing import Any
 
-from jaxcl.config import load_config
-from jaxcl.data import text
-from jaxcl.runtime import checkpoints
+from jaxcl.config.experiment import Experiment
+from jaxcl.config.loader import load_config
+from jaxcl.data.sources import text
 from jaxcl.runtime.dotted import flatten, nest
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.files import write_bytes
-from jaxcl.runtime.run_folder import RunFolder
-from jaxcl.train.experiment import Experiment
+from jaxcl.storage import checkpoints
+from jaxcl.storage.files import write_bytes
+from jaxcl.storage.run_folder import RunFolder
 
 _IDENTIFIED_BY_CONTENT = {
     "data": "data (its examples, labels or splits differ from those of data.source)",

@@ -2,11 +2,11 @@
 
 from jax.sharding import Mesh
 
-from jaxcl.config import load_config, validate
+from jaxcl.config.experiment import Experiment
+from jaxcl.config.loader import load_config, validate
 from jaxcl.data import Dataset, DataSettings
-from jaxcl.pipeline.starting import Loader
+from jaxcl.pipeline.resources import Loader
 from jaxcl.probes.tasks import FineTuning, Task
-from jaxcl.train.experiment import Experiment
 from jaxcl.train.plan import make_plan, training_rows
 
 _FINE_TUNING = {

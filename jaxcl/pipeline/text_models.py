@@ -1,12 +1,14 @@
 """Completes a text experiment's settings from the model that it starts from."""
 
-from jaxcl.data import DataSettings, text
-from jaxcl.models import ENCODERS, pretrained
+from jaxcl.config.experiment import Experiment
+from jaxcl.data import DataSettings
+from jaxcl.data.sources import text
+from jaxcl.models import ENCODERS
+from jaxcl.models.interop import pretrained
 from jaxcl.models.settings import BertSettings
 from jaxcl.pipeline.weights import read_checkpoint_record, stored_experiment
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.run_folder import RunFolder
-from jaxcl.train.experiment import Experiment
+from jaxcl.storage.run_folder import RunFolder
 
 
 def with_text_model(experiment: Experiment) -> Experiment:

@@ -5,15 +5,16 @@ from typing import Any
 
 import jax
 
-from jaxcl.config import load_config
+from jaxcl.config.experiment import Experiment
+from jaxcl.config.loader import load_config
 from jaxcl.methods import Weights
-from jaxcl.methods.learner import Learner, initial_weights
-from jaxcl.models import Layers, pretrained
-from jaxcl.runtime import checkpoints
+from jaxcl.methods.model import Learner, initial_weights
+from jaxcl.models import Layers
+from jaxcl.models.interop import pretrained
 from jaxcl.runtime.dotted import flatten
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.run_folder import RunFolder
-from jaxcl.train.experiment import Experiment
+from jaxcl.storage import checkpoints
+from jaxcl.storage.run_folder import RunFolder
 
 
 def read_checkpoint_record(folder: RunFolder, step: int | None = None) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from jaxcl.probes.roles import Part, Roles, assign_roles
 from jaxcl.probes.rows import BLOCK_ROWS, Rows, Scaling
 from jaxcl.probes.settings import ProbeSettings
 from jaxcl.runtime.errors import JaxclError, unknown
+from jaxcl.runtime.logs import progress, say
 from jaxcl.runtime.memory import if_memory_runs_out
-from jaxcl.runtime.messages import progress, say
 
 _MOST_CLASSES = 25_000
 

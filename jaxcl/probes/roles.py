@@ -8,8 +8,8 @@ import numpy as np
 from jaxcl.data import DataSettings
 from jaxcl.data.splits import evaluation_split, has_own_validation, hold_out
 from jaxcl.features import Features
-from jaxcl.runtime.digests import row_digests
 from jaxcl.runtime.errors import JaxclError
+from jaxcl.storage.digests import row_digests
 
 
 class Part(NamedTuple):

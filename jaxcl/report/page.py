@@ -7,7 +7,7 @@ import jinja2
 from etils import epath
 
 from jaxcl.report.tables import Table, numeric_columns
-from jaxcl.runtime.files import write_bytes
+from jaxcl.storage.files import write_bytes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 from jax._src.distributed import global_state  # JAX's key-value store has no public name.
 
-from jaxcl.runtime import cpu
+from jaxcl.runtime import memory
 from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError
 
 _FOREVER_MS = 2**31 - 1  # The leader may probe for hours. Heartbeats find a host that has died.
@@ -37,7 +37,7 @@ def connect_hosts(
       timeout_seconds: how long a host may be silent before the others give up.
     """
     global _is_settled
-    cpu.keep_freed_memory()
+    memory.keep_freed_memory()
     given = [value is not None for value in (coordinator, hosts, host)]
     if hosts != 1 and any(given) and not (all(given) and 0 <= (host or 0) < (hosts or 0)):
         raise JaxclError("give --coordinator ADDRESS:PORT, --hosts N and --host, from 0 to N - 1")

@@ -5,7 +5,9 @@ from typing import Any
 
 from etils import epath
 
-from jaxcl.config import load_config
+from jaxcl.config.experiment import Experiment
+from jaxcl.config.loader import load_config
+from jaxcl.config.sweep import SweepSettings
 from jaxcl.data import Dataset
 from jaxcl.data.labels import find_column
 from jaxcl.harms.comparison import Comparison
@@ -13,11 +15,9 @@ from jaxcl.harms.joining import join
 from jaxcl.harms.settings import HarmsSettings
 from jaxcl.harms.sides import Encoder, Skew
 from jaxcl.harms.stored import read_embeddings
-from jaxcl.pipeline.auditing import cell_shares, conclude
+from jaxcl.pipeline.audit import cell_shares, conclude
 from jaxcl.runtime.errors import JaxclError, unknown
 from jaxcl.studies.grid import Run
-from jaxcl.train.experiment import Experiment
-from jaxcl.train.settings import SweepSettings
 
 BALANCED = "nothing"
 NO_REMEDY = "none"

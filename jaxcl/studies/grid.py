@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jaxcl.config import load_config
-from jaxcl.runtime.digests import digest
+from jaxcl.config.experiment import Experiment
+from jaxcl.config.loader import load_config
+from jaxcl.config.sweep import SweepSettings
 from jaxcl.runtime.dotted import flatten
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.train.experiment import Experiment
-from jaxcl.train.settings import SweepSettings
+from jaxcl.storage.digests import digest
 
 _LONGEST_NAME = 120
 

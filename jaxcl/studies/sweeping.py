@@ -6,22 +6,23 @@ from typing import Any
 
 from etils import epath
 
-from jaxcl.config import ConfigLike, Overrides, load_config, with_absolute_paths
+from jaxcl.config.experiment import Experiment
+from jaxcl.config.loader import ConfigLike, Overrides, load_config, with_absolute_paths
 from jaxcl.pipeline.claims import stored_claim
-from jaxcl.pipeline.probing import probing_settings, read_results
-from jaxcl.pipeline.starting import Loader, dataset_loader
+from jaxcl.pipeline.probe import probing_settings, read_results
+from jaxcl.pipeline.resources import Loader, dataset_loader
+from jaxcl.pipeline.run import complete
 from jaxcl.pipeline.text_models import with_text_model
-from jaxcl.pipeline.whole import complete
-from jaxcl.runtime import formats, hosts
+from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError, first_line
-from jaxcl.runtime.files import PathLike, as_path, write_bytes, write_json
-from jaxcl.runtime.messages import say
-from jaxcl.runtime.run_folder import RunFolder
-from jaxcl.runtime.workdirs import check_free_for, record_of
+from jaxcl.runtime.logs import say
+from jaxcl.storage import formats
+from jaxcl.storage.files import PathLike, as_path, write_bytes, write_json
+from jaxcl.storage.run_folder import RunFolder
+from jaxcl.storage.workdirs import check_free_for, record_of
 from jaxcl.studies.controlled import audit_study, check_study, list_study
 from jaxcl.studies.grid import Run, list_runs
 from jaxcl.studies.table import as_csv, tabulate
-from jaxcl.train.experiment import Experiment
 
 _ERROR = "error.txt"
 
@@ -84,7 +85,7 @@ def _note_failure(folder: RunFolder, cause: str | None) -> None:
 
 
 def _conclude(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, Any]:
-    from jaxcl.report import sweep_page  # Matplotlib is slow to load.
+    from jaxcl.report.sweep import page as sweep_page  # Matplotlib is slow to load.
 
     summary = _summarise(base, root, runs)
     write_json(record_of("sweep", root), summary)

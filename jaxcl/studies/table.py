@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxcl.config.sweep import Published
 from jaxcl.probes.evaluate import headline_scores
 from jaxcl.probes.scores import mean_and_interval
 from jaxcl.studies.grid import Run, setting
-from jaxcl.train.settings import Published
 
 _COLUMNS = ("task", "layer", "measure", "mean", "low", "high", "seeds", "published", "published_in")
 _COSTS = {

@@ -4,13 +4,13 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from jaxcl.pipeline.reporting import write_report
-from jaxcl.runtime import formats
-from jaxcl.runtime.compilation import cache_compilations
+from jaxcl.pipeline.report import write_report
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.files import PathLike, as_path, write_json
-from jaxcl.runtime.messages import say
-from jaxcl.runtime.workdirs import check_free_for, record_of
+from jaxcl.runtime.logs import say
+from jaxcl.storage import formats
+from jaxcl.storage.compilation import cache_compilations
+from jaxcl.storage.files import PathLike, as_path, write_json
+from jaxcl.storage.workdirs import check_free_for, record_of
 from jaxcl.theory import cases, limit_of_blocks, nonlinear, simulate_blocks
 
 _FIRST_BLOCKS = (4, 16, 32, 64, 256)

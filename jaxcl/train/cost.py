@@ -9,7 +9,7 @@ import jax.extend
 import jax.numpy as jnp
 
 from jaxcl.methods import Batch, Weights
-from jaxcl.methods.learner import Learner, initial_weights
+from jaxcl.methods.model import Learner, initial_weights
 from jaxcl.models import Layers
 from jaxcl.runtime.devices import AXIS
 

@@ -6,9 +6,9 @@ import tempfile
 import time
 from collections.abc import Mapping
 
-from jaxcl.runtime.files import copy_files, is_remote, write_bytes
-from jaxcl.runtime.messages import progress
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.runtime.logs import progress
+from jaxcl.storage.files import copy_files, is_remote, write_bytes
+from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.event_file import EventFile
 from jaxcl.train.settings import LogSettings
 

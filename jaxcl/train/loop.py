@@ -8,12 +8,13 @@ import jax
 import numpy as np
 
 from jaxcl.data.feed import Feed
-from jaxcl.runtime import checkpoints, devices
+from jaxcl.runtime import devices
 from jaxcl.runtime.errors import Stopped
-from jaxcl.runtime.lease import Lease
+from jaxcl.runtime.logs import say
 from jaxcl.runtime.memory import if_memory_runs_out
-from jaxcl.runtime.messages import say
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage import checkpoints
+from jaxcl.storage.lease import Lease
+from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.monitors import KnnMonitor
 from jaxcl.train.plan import Plan
 from jaxcl.train.recorder import Recorder, diverged

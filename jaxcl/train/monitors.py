@@ -15,8 +15,8 @@ from jaxcl.features.embedder import joined
 from jaxcl.methods import Weights
 from jaxcl.probes.knn import knn_ranking
 from jaxcl.probes.rows import Rows, Scaling
-from jaxcl.runtime.files import write_bytes
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.files import write_bytes
+from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.plan import Plan
 from jaxcl.train.state import Recipe
 from jaxcl.train.step import Metrics, make_batch

@@ -14,7 +14,7 @@ from jaxcl.data.subsets import thin
 from jaxcl.runtime import devices
 from jaxcl.runtime.errors import JaxclError, counted
 from jaxcl.runtime.precision import Precision
-from jaxcl.train.experiment import Experiment
+from jaxcl.train.config import TrainConfig
 from jaxcl.train.rarity import crowding_in
 from jaxcl.train.state import Recipe
 
@@ -22,8 +22,8 @@ _STEPS_PER_DISPATCH = 10
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
-    experiment: Experiment
+class Plan[Config: TrainConfig]:
+    experiment: Config
     dataset: Dataset
     mesh: Mesh
     precision: Precision
@@ -41,7 +41,7 @@ class Plan:
         return range(start, total, max(size for size in range(1, most + 1) if common % size == 0))
 
 
-def check_batch(experiment: Experiment, mesh: Mesh) -> None:
+def check_batch(experiment: TrainConfig, mesh: Mesh) -> None:
     batch_size, group = experiment.train.batch_size, experiment.model.batch_norm_group
     unit = mesh.size * (group or 1)
     if batch_size % unit:
@@ -52,7 +52,9 @@ def check_batch(experiment: Experiment, mesh: Mesh) -> None:
         )
 
 
-def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
+def make_plan[Config: TrainConfig](
+    experiment: Config, dataset: Dataset, mesh: Mesh
+) -> Plan[Config]:
     train, available = experiment.train, training_rows(experiment, dataset)
     rows = _thinned(available, experiment, dataset)
     check_batch(experiment, mesh)
@@ -76,7 +78,7 @@ def make_plan(experiment: Experiment, dataset: Dataset, mesh: Mesh) -> Plan:
     return Plan(experiment, dataset, mesh, experiment.precision_on(mesh), order, recipe)
 
 
-def training_rows(experiment: Experiment, dataset: Dataset) -> np.ndarray:
+def training_rows(experiment: TrainConfig, dataset: Dataset) -> np.ndarray:
     method, labels = experiment.method, dataset.train.columns[dataset.label]
     if method.uses_labels and dataset.evaluation is None:
         raise JaxclError(
@@ -88,7 +90,7 @@ def training_rows(experiment: Experiment, dataset: Dataset) -> np.ndarray:
     return method.select_rows(rows, labels, experiment.seed)
 
 
-def _thinned(rows: np.ndarray, experiment: Experiment, dataset: Dataset) -> np.ndarray:
+def _thinned(rows: np.ndarray, experiment: TrainConfig, dataset: Dataset) -> np.ndarray:
     if not experiment.sampling.skews:
         return rows
     columns, label = dataset.train.columns, dataset.label
@@ -96,7 +98,7 @@ def _thinned(rows: np.ndarray, experiment: Experiment, dataset: Dataset) -> np.n
     return rows[thin(shares[rows], columns[label][rows], np.random.default_rng(experiment.seed))]
 
 
-def _weights(rows: np.ndarray, experiment: Experiment, dataset: Dataset) -> np.ndarray | None:
+def _weights(rows: np.ndarray, experiment: TrainConfig, dataset: Dataset) -> np.ndarray | None:
     """Draws an example the less often, the more there are like it."""
     sampling = experiment.sampling
     if sampling.balance_by and sampling.rarity_from:

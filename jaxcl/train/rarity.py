@@ -7,9 +7,9 @@ from jaxcl.data.subsets import spread_rows
 from jaxcl.features import FeatureSplit, read_features
 from jaxcl.features.layers import layer_order
 from jaxcl.probes.diagnostics import directions
-from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.digests import digest
+from jaxcl.storage.run_folder import RunFolder
 
 _REFERENCES = 4096
 _BLOCK = 2048

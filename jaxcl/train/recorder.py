@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxcl.data.feed import Feed
 from jaxcl.runtime import hosts
-from jaxcl.runtime.checkpoints import CheckpointWriter
-from jaxcl.runtime.digests import digest
 from jaxcl.runtime.errors import EveryHostError
-from jaxcl.runtime.lease import Lease
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.checkpoints import CheckpointWriter
+from jaxcl.storage.digests import digest
+from jaxcl.storage.lease import Lease
+from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.logbook import Logbook
 from jaxcl.train.monitors import Profiler, save_sample_views
 from jaxcl.train.plan import Plan

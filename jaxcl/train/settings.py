@@ -1,11 +1,11 @@
-"""The `train`, `checkpoint`, `log` and `sweep` sections of a config."""
+"""The `train`, `checkpoint` and `log` sections of a config."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from jaxcl.runtime.precision import Precision
-from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Positive, Seed, Settings
+from jaxcl.runtime.settings import INCIDENTAL, Count, NonNegative, Positive, Settings
 
 
 class TrainSettings(Settings):
@@ -29,20 +29,3 @@ class LogSettings(Settings):
     tensorboard: bool = True
     knn_every_epochs: Count | None = None
     profile_steps: Count | None = None
-
-
-class Published(Settings):
-    """A figure from a paper, to show beside ours for the variants that match `where`."""
-
-    value: float
-    source: str
-    where: dict[str, Any] = Field(default_factory=dict)
-    task: str = ""
-    layer: str = "pre"
-    measure: str = "linear"
-
-
-class SweepSettings(Settings):
-    seeds: Items[Seed] = ()  # By default, only the config's `seed`.
-    grid: dict[str, Annotated[Items[Any], Field(min_length=1)]] = Field(default_factory=dict)
-    published: Items[Published] = ()

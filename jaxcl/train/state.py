@@ -9,8 +9,8 @@ from flax.training.dynamic_scale import DynamicScale
 
 from jaxcl.augment import ViewPair
 from jaxcl.methods import Weights
-from jaxcl.methods.learner import Learner, initial_weights
-from jaxcl.runtime.kernels import KernelSettings
+from jaxcl.methods.model import Learner, initial_weights
+from jaxcl.models.kernels import KernelSettings
 from jaxcl.runtime.settings import TRACED, Settings
 from jaxcl.train.optimizers import OptimizerSettings, make_optimizer
 

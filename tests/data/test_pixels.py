@@ -5,8 +5,9 @@ import pytest
 from PIL import ExifTags, Image
 from sklearn.datasets import load_sample_image
 
-from jaxcl.data import DataSettings, decode, load_dataset
-from jaxcl.data.pixels import Pixels
+from jaxcl.data import DataSettings, load_dataset
+from jaxcl.data.decoding import decode
+from jaxcl.data.decoding.pixels import Pixels
 from tests import samples
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg"))

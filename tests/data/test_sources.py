@@ -5,8 +5,9 @@ import pyarrow.parquet
 import pytest
 
 from jaxcl import JaxclError
-from jaxcl.data import DataSettings, decode, load_dataset
-from jaxcl.data.pixels import Pixels
+from jaxcl.data import DataSettings, load_dataset
+from jaxcl.data.decoding import decode
+from jaxcl.data.decoding.pixels import Pixels
 from jaxcl.data.splits import hold_out
 from tests import samples
 

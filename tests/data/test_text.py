@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.data import DataSettings, load_dataset
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.run_folder import RunFolder
 
 WORDS = ["?", "law", "court", "ward", "drug", "the", "a", "café", ","]
 RNG = np.random.default_rng(0)

@@ -16,10 +16,11 @@ from PIL import Image
 
 import jaxcl
 from jaxcl import JaxclError
-from jaxcl.data import DataSettings, decode, load_dataset
-from jaxcl.data.pixels import Pixels
-from jaxcl.runtime import checkpoints
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.data import DataSettings, load_dataset
+from jaxcl.data.decoding import decode
+from jaxcl.data.decoding.pixels import Pixels
+from jaxcl.storage import checkpoints
+from jaxcl.storage.run_folder import RunFolder
 from tests import bucket, samples
 
 FORMATS = ["tfrecord", "array_record"]

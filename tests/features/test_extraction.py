@@ -10,10 +10,10 @@ import jaxcl
 from jaxcl import JaxclError
 from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Embedder
-from jaxcl.methods.learner import initial_weights
+from jaxcl.methods.model import initial_weights
 from jaxcl.models import Layers
-from jaxcl.runtime import checkpoints
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage import checkpoints
+from jaxcl.storage.run_folder import RunFolder
 from tests import samples
 
 

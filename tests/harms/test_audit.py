@@ -7,7 +7,7 @@ import jaxcl
 from jaxcl import JaxclError, harms
 from jaxcl.cli import main
 from jaxcl.harms import comparison, description
-from jaxcl.report.audit_tables import audit_summary
+from jaxcl.report.audit.tables import audit_summary
 from tests import samples
 
 NAMES = np.array(["car", "truck", "<b>$ship$"])

@@ -6,7 +6,7 @@ import pytest
 import jaxcl
 from jaxcl import losses
 from jaxcl.methods import METHODS, Batch, Weights
-from jaxcl.methods.learner import initial_weights
+from jaxcl.methods.model import initial_weights
 from jaxcl.models import Layers
 from tests import samples
 

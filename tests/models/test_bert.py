@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import jaxcl
-from jaxcl.data.text import tokenise
-from jaxcl.methods.learner import initial_weights
+from jaxcl.data.sources.text import tokenise
+from jaxcl.methods.model import initial_weights
 from jaxcl.models import Layers
-from jaxcl.models.bert import dropout
+from jaxcl.models.encoders.bert import dropout
 from jaxcl.pipeline.text_models import with_text_model
 from jaxcl.pipeline.weights import starting_encoder
 

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxcl.models import Layers, ModelSettings, Network, conv_norm, transformer, vit
+from jaxcl.models import Layers, ModelSettings, Network, conv_norm
 from jaxcl.models.batch_norm import BatchNorm
+from jaxcl.models.encoders import transformer, vit
+from jaxcl.models.kernels import KernelSettings
 from jaxcl.models.pooling import indexed_max_pool, max_pool
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.kernels import KernelSettings
 
 TUNED = KernelSettings(folded_batch_norm=True, indexed_pooling=True, patched_stem=True)
 

@@ -5,8 +5,8 @@ import pytest
 
 from jaxcl.models import Layers, ModelSettings, Network
 from jaxcl.models.batch_norm import BatchNorm
+from jaxcl.models.encoders.resnet import ResNet
 from jaxcl.models.heads import reweight
-from jaxcl.models.resnet import ResNet
 
 
 def shapes(size=32, **settings):

@@ -6,7 +6,7 @@ from sklearn.datasets import load_sample_images
 
 import jaxcl
 from jaxcl import JaxclError
-from jaxcl.methods.learner import initial_weights
+from jaxcl.methods.model import initial_weights
 from jaxcl.models import Layers
 from jaxcl.pipeline.weights import starting_encoder
 

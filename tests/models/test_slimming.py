@@ -8,12 +8,13 @@ import pytest
 import jaxcl
 from benchmarks.slimming import masked
 from jaxcl import JaxclError
-from jaxcl.methods.learner import initial_weights
-from jaxcl.models import ENCODERS, Layers, ModelSettings, Network, mobile
-from jaxcl.models.resnet import ResNet
+from jaxcl.methods.model import initial_weights
+from jaxcl.models import ENCODERS, Layers, ModelSettings, Network
+from jaxcl.models.encoders import mobile
+from jaxcl.models.encoders.resnet import ResNet
 from jaxcl.models.slimming import Slimming
-from jaxcl.runtime import checkpoints
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage import checkpoints
+from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.cost import count_cost
 from tests.train.test_loop import final_weights, rewind
 

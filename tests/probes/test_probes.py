@@ -11,7 +11,7 @@ import jaxcl
 from jaxcl import JaxclError
 from jaxcl.probes import ProbeSettings, diagnostics, knn, linear, scores
 from jaxcl.probes.rows import Block, Rows, Scaling
-from jaxcl.report.run_tables import findings
+from jaxcl.report.run.tables import findings
 from tests.samples import blobs, write_features
 
 X, Y = blobs(5000, classes=7)

@@ -13,7 +13,7 @@ import safetensors.numpy
 from safetensors import safe_open
 
 import jaxcl
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.run_folder import RunFolder
 from tests import samples
 
 METHODS = ["simclr", "byol", "sacl_xd"]  # With AdamW, LARS and SGD.

@@ -9,8 +9,8 @@ import pytest
 
 import jaxcl
 from jaxcl import roofline
-from jaxcl.pipeline.estimating import find_largest_batch
-from jaxcl.runtime.cpu import plain_convolution
+from jaxcl.models.cpu import plain_convolution
+from jaxcl.pipeline.estimate import find_largest_batch
 
 H100 = roofline.CARDS["h100"]
 PROGRAM = """HloModule step

@@ -5,7 +5,7 @@ import pytest
 from etils import epath
 
 from jaxcl import JaxclError
-from jaxcl.runtime import checkpoints
+from jaxcl.storage import checkpoints
 from tests.samples import snapshot
 
 LIKE = {"weights": {"w": np.zeros(3, np.float32)}}

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxcl.runtime.cpu import convolution, depthwise, plain_convolution
+from jaxcl.models.cpu import convolution, depthwise, plain_convolution
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import jaxcl
-from jaxcl.pipeline import whole
-from jaxcl.runtime import checkpoints
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.pipeline import run as whole
+from jaxcl.storage import checkpoints
+from jaxcl.storage.run_folder import RunFolder
 from tests import jobs, samples, victims
 from tests.jobs import Job, flags
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import jaxcl
-from jaxcl.runtime import checkpoints
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage import checkpoints
+from jaxcl.storage.run_folder import RunFolder
 from tests import bucket, jobs, samples
 from tests.jobs import Job, assert_same_run, flags, two_hosts
 

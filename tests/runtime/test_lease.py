@@ -5,7 +5,7 @@ import pytest
 from etils import epath
 
 from jaxcl import JaxclError
-from jaxcl.runtime.lease import Lease
+from jaxcl.storage.lease import Lease
 
 
 def stranger(folder, age):

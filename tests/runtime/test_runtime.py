@@ -12,7 +12,7 @@ import jaxcl
 from jaxcl import JaxclError
 from jaxcl.runtime.devices import DeviceSettings, make_mesh
 from jaxcl.runtime.precision import choose_precision
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.run_folder import RunFolder
 
 
 def python(code):
@@ -40,7 +40,7 @@ def test_programs_are_cached_even_if_the_user_compiled_something_first(tmp_path,
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.setenv("JAXCL_CACHE", str(tmp_path))
     python(
-        "import jax; from jaxcl.runtime.compilation import cache_compilations\n"
+        "import jax; from jaxcl.storage.compilation import cache_compilations\n"
         "jax.numpy.sin(1.0); cache_compilations(); jax.numpy.cos(1.0)"
     )
     assert [path.name.partition("-")[0] for path in tmp_path.glob("compiled/*")] == ["jit_cos"]

@@ -10,8 +10,8 @@ from scipy import stats
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.cli import main
-from jaxcl.pipeline import starting
-from jaxcl.report.sweep_tables import sweep_summary
+from jaxcl.pipeline import resources as starting
+from jaxcl.report.sweep.tables import sweep_summary
 from jaxcl.runtime import devices
 from jaxcl.studies.grid import list_runs
 from jaxcl.studies.table import as_csv

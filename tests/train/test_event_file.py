@@ -3,12 +3,12 @@ import sys
 
 from etils import epath
 
-from jaxcl.data import records
+from jaxcl.data.sources import records
 from jaxcl.train.event_file import EventFile
 
 KILLED_WHILE_LOGGING = """
 import os, sys
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.logbook import Logbook
 from jaxcl.train.settings import LogSettings
 logbook = Logbook(RunFolder(sys.argv[1]), LogSettings(), 0, 2)

@@ -8,8 +8,8 @@ import pytest
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.data.order import Order
-from jaxcl.runtime import checkpoints
-from jaxcl.runtime.run_folder import RunFolder
+from jaxcl.storage import checkpoints
+from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train import loop
 from tests import samples
 

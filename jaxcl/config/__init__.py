@@ -1,0 +1,1 @@
+"""The whole experiment's settings, and how they are read."""

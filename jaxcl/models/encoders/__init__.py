@@ -1,0 +1,1 @@
+"""Encoders, or backbones: one family to a file."""

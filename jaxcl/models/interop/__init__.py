@@ -1,0 +1,1 @@
+"""Weights under the names that timm, torchvision and transformers use."""

@@ -1,0 +1,53 @@
+"""The training step as a program, from a config alone: no data is read and no array is made."""
+
+from typing import Any
+
+import jax
+from jax import ShapeDtypeStruct
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxcl.config.experiment import Experiment
+from jaxcl.data.feed import Streamed
+from jaxcl.runtime.devices import AXIS
+from jaxcl.train.state import Recipe, initial_state
+from jaxcl.train.step import build_step
+
+# Only a classifier's width and boosting's record of losses depend on these. They are ImageNet's.
+_CLASSES, _EXAMPLES = 1000, 1_281_167
+
+
+def stand_in_recipe(experiment: Experiment, mesh: Mesh) -> Recipe:
+    learner = experiment.learner(_CLASSES, _EXAMPLES)
+    return experiment.recipe(learner, total_steps=10_000, steps_per_epoch=1000, mesh=mesh)
+
+
+def example_shapes(experiment: Experiment, *rows: int) -> dict[str, ShapeDtypeStruct]:
+    """Describes what a `Feed` gives, with images as large as it would keep them."""
+    data = experiment.data
+    shapes: dict[str, tuple[tuple[int, ...], str]] = {"tokens": ((data.max_tokens,), "int32")}
+    if not experiment.is_text:
+        side = data.image_size if data.compose else data.largest_stored_side
+        shapes = {"image": ((side, side, 3), "uint8"), "aspect": ((), "float32")}
+    if data.compose == "digit_overlay":
+        shapes["overlay"] = (data.image_size // 2, data.image_size // 2, 3), "uint8"
+    shapes["label"] = (), "int32"
+    return {name: ShapeDtypeStruct(rows + shape, dtype) for name, (shape, dtype) in shapes.items()}
+
+
+def lower_step(experiment: Experiment, mesh: Mesh) -> jax.stages.Lowered:
+    """Lowers one step on a streamed batch."""
+
+    def placed(tree: Any, *axes: str | None) -> Any:
+        sharding = NamedSharding(mesh, PartitionSpec(*axes))
+        shapes = jax.eval_shape(lambda: tree) if isinstance(tree, Recipe) else tree
+        return jax.tree.map(lambda x: x.update(sharding=sharding), shapes)
+
+    recipe = stand_in_recipe(experiment, mesh)
+    data = Streamed(example_shapes(experiment, 1, experiment.train.batch_size))
+    step = build_step(mesh, experiment.precision_on(mesh), **recipe.kernels.compiler_options)
+    return step.lower(
+        placed(jax.eval_shape(initial_state, recipe)),
+        placed(data, None, AXIS),
+        placed(data.examples["label"], None, AXIS),
+        placed(recipe),
+    )

@@ -1,0 +1,81 @@
+"""The first stage: from a config to checkpoints."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+from etils import epath
+
+from jaxcl.config.experiment import Experiment
+from jaxcl.config.loader import ConfigLike, Overrides, load_config, with_absolute_paths
+from jaxcl.pipeline.claims import claim, stored_claim
+from jaxcl.pipeline.resources import Loader, dataset_loader, start_devices
+from jaxcl.pipeline.task_configs import check_tasks
+from jaxcl.pipeline.text_models import with_text_model
+from jaxcl.pipeline.weights import starting_encoder
+from jaxcl.runtime import hosts
+from jaxcl.runtime.hosts import connect_hosts
+from jaxcl.runtime.logs import say
+from jaxcl.storage.digests import digest
+from jaxcl.storage.files import PathLike
+from jaxcl.storage.lease import Lease
+from jaxcl.storage.run_folder import RunFolder
+from jaxcl.train.cost import count_cost
+from jaxcl.train.loop import train
+from jaxcl.train.plan import Plan, check_batch, make_plan
+from jaxcl.train.rarity import rarity_digest
+
+
+def pretrain(
+    config: ConfigLike, workdir: PathLike, overrides: Overrides | None = None
+) -> epath.Path:
+    """Trains an encoder, or resumes training it. Returns the workdir."""
+    folder = RunFolder(workdir)
+    with trained(load_config(config, overrides), folder, dataset_loader()):
+        return folder.path
+
+
+@contextlib.contextmanager
+def trained(experiment: Experiment, folder: RunFolder, load: Loader) -> Iterator[Plan[Experiment]]:
+    """Finishes training, and keeps other jobs out of the folder until the block ends."""
+    connect_hosts()
+    plan, digests = hosts.together(lambda: _prepare(experiment, folder, load))
+    hosts.check_equal("settings", digest(plan.experiment.identity(), _pace(plan.experiment)))
+    hosts.check_equal("data or starting weights", digests)
+    lease = Lease(folder.path, experiment.checkpoint.lease_seconds)
+    with lease.held():
+        hosts.on_leader(lambda: claim(plan.experiment, folder, digests))
+        train(plan, folder, lease)
+        yield plan
+
+
+def _prepare(
+    experiment: Experiment, folder: RunFolder, load: Loader
+) -> tuple[Plan[Experiment], dict[str, Any]]:
+    """Makes every check, the quick ones first, and writes nothing."""
+    experiment = with_text_model(experiment)
+    stored_claim(experiment, folder)
+    mesh = start_devices(experiment)
+    check_batch(experiment, mesh)
+    encoder, dataset = starting_encoder(experiment), load(experiment.data)
+    plan = make_plan(with_absolute_paths(experiment), dataset, mesh)
+    check_tasks(experiment, load, mesh)
+    cost = count_cost(plan.recipe.learner, experiment.train.batch_size)  # Also checks the model.
+    flops = cost["flops_per_step"] * plan.recipe.total_steps
+    say(f"Model: {cost['encoder_parameters']:,} encoder parameters; {flops:.3g} FLOPs to train")
+    rarity_from = experiment.sampling.rarity_from
+    digests = {
+        "data": dataset.digest,
+        "weights": encoder and digest(*jax.tree.leaves(encoder)),
+        "rarity": rarity_from and rarity_digest(rarity_from),
+    }
+    return dataclasses.replace(plan, encoder=encoder), digests
+
+
+def _pace(experiment: Experiment) -> tuple[object, ...]:
+    """Gives the settings that do not change results, but say when hosts wait for each other."""
+    train, data = experiment.train, experiment.data
+    sections = experiment.log, experiment.checkpoint, experiment.features
+    return *sections, train.steps_per_dispatch, data.placement, len(experiment.tasks)
