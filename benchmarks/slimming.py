@@ -1,4 +1,4 @@
-"""A SACL-XD step on gathered slices, against the same step on a masked host."""
+"""A SACL-XD step on gathered slices, against the same step on a masked supernet."""
 
 import time
 from typing import Any
@@ -36,24 +36,28 @@ class Masked(SACLXD):
     def init(self, network: nn.Module, weights: Weights, num_examples: int) -> Any:
         return super().init(network, weights, num_examples) | {"batch_stats": weights.batch_stats}
 
-    def slim(self, host: nn.Module, params: Any, channels: Channels) -> tuple[nn.Module, Any]:
-        return host, masked(Slimming.of(host), params, channels)
+    def slim(self, supernet: nn.Module, params: Any, channels: Channels) -> tuple[nn.Module, Any]:
+        return supernet, masked(Slimming.of(supernet), params, channels)
 
 
 def step_rate(method: str, batch_size: int, steps: int) -> dict[str, float]:
     """Times ResNet-20 at 4x-1x with the fork's head, after two steps of warm-up."""
     experiment = jaxcl.load_config("slim_cifar10", {"method.name": method, "method.host_width": 4})
     mesh = start_devices(experiment)
-    recipe = experiment.recipe(experiment.learner(10, batch_size), 1000, 100, 100, mesh)
+    step_config = experiment.step_config(
+        experiment.model_spec(10, batch_size), 1000, 100, 100, mesh
+    )
     images = np.random.default_rng(0).integers(0, 256, (batch_size, 32, 32, 3), np.uint8)
     rows = np.arange(batch_size, dtype=np.int32)
     data = Resident({"image": images, "aspect": np.ones(batch_size, "f"), "label": rows})
-    state, data, recipe = devices.replicate((initial_state(recipe), data, recipe), mesh)
-    step = build_step(mesh, experiment.precision_on(mesh), **recipe.kernels.compiler_options)
+    state, data, step_config = devices.replicate(
+        (initial_state(step_config), data, step_config), mesh
+    )
+    step = build_step(mesh, experiment.precision_on(mesh), **step_config.kernels.compiler_options)
     indices = devices.shard(rows[None], mesh, axis=1)
     for count in (2, steps):
         start = time.perf_counter()
         for _ in range(count):
-            state, metrics = step(state, data, indices, recipe)
+            state, metrics = step(state, data, indices, step_config)
         jax.block_until_ready(metrics)
     return {"images_per_second": steps * batch_size / (time.perf_counter() - start)}

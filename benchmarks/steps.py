@@ -19,7 +19,7 @@ from jaxcl import roofline
 from jaxcl.config.experiment import Experiment
 from jaxcl.data.feed import Resident
 from jaxcl.data.sources.text import PADDING
-from jaxcl.pipeline.lowering import stand_in_recipe
+from jaxcl.pipeline.lowering import stand_in_step_config
 from jaxcl.pipeline.resources import start_devices
 from jaxcl.runtime import devices
 from jaxcl.train import build_step, initial_state
@@ -36,13 +36,16 @@ class Trainer:
         count = workloads.RANDOM_BATCHES * batch_size
         rows = np.random.default_rng(0).permutation(count).astype("i")
         data = Resident(_random_examples(experiment, count) | {"label": rows % 10})
-        recipe = stand_in_recipe(experiment, self.mesh)
-        self.state, data, recipe = devices.replicate(
-            (initial_state(recipe), data, recipe), self.mesh
+        step_config = stand_in_step_config(experiment, self.mesh)
+        self.state, data, step_config = devices.replicate(
+            (initial_state(step_config), data, step_config), self.mesh
         )
         indices = devices.shard(np.resize(rows, (self.fused, batch_size)), self.mesh, axis=1)
-        self._arguments = data, indices, recipe
-        precision, options = experiment.precision_on(self.mesh), recipe.kernels.compiler_options
+        self._arguments = data, indices, step_config
+        precision, options = (
+            experiment.precision_on(self.mesh),
+            step_config.kernels.compiler_options,
+        )
         step = build_step(self.mesh, precision, self.fused, **options)
         self.compiled = step.lower(self.state, *self._arguments).compile()
 

@@ -121,7 +121,7 @@ def test_a_users_own_method_and_encoder_train_and_may_move(tmp_path, tiny):
 
 @pytest.mark.parametrize("name", jaxcl.shipped_configs())
 def test_every_shipped_config_builds_its_network(name):
-    weights = jax.eval_shape(initial_weights, jaxcl.load_config(name).learner(10, 100), 0)
+    weights = jax.eval_shape(initial_weights, jaxcl.load_config(name).model_spec(10, 100), 0)
     assert "encoder" in weights.params
 
 

@@ -28,11 +28,13 @@ def test_every_shipped_config_takes_a_step(name):
         examples = {"tokens": np.arange(32, dtype="i").reshape(8, 4)}
     elif experiment.data.compose == "digit_overlay":
         examples["overlay"] = images[:, :4, :4]
-    recipe = experiment.recipe(experiment.learner(3, 8), total_steps=2, steps_per_epoch=1)
-    before = jax.device_get(initial_state(recipe))
+    step_config = experiment.step_config(
+        experiment.model_spec(3, 8), total_steps=2, steps_per_epoch=1
+    )
+    before = jax.device_get(initial_state(step_config))
     step = build_step(devices.make_mesh(devices.DeviceSettings(count=1)), "float32")
     data = Resident(examples | {"label": labels.astype("i")})
-    after, metrics = step(before, data, np.arange(8, dtype="i")[None], recipe)
+    after, metrics = step(before, data, np.arange(8, dtype="i")[None], step_config)
     old, new = (
         np.concatenate([np.ravel(x) for x in jax.tree.leaves(s.weights.params)])
         for s in (before, after)

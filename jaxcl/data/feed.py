@@ -49,7 +49,7 @@ class Feed:
         """Yields the data and the row indices for each run of `steps.step` steps."""
 
         def stream(step: int) -> tuple[Streamed, jax.Array]:
-            rows = devices.own_share(order.batches(step, steps.step), axis=1)
+            rows = devices.local_shard(order.batches(step, steps.step), axis=1)
             return devices.join_hosts((Streamed(self.examples(rows)), rows), self._mesh, axis=1)
 
         if not self.is_resident:

@@ -15,7 +15,7 @@ from jaxcl.data.inputs import Inputs
 from jaxcl.data.workers import prefetch
 from jaxcl.features.layers import layer_order
 from jaxcl.methods import Outputs, Weights
-from jaxcl.methods.model import Learner
+from jaxcl.methods.model import ModelSpec
 from jaxcl.models import Layers
 from jaxcl.runtime import devices
 from jaxcl.runtime.precision import Precision
@@ -28,19 +28,19 @@ class Embedder:
 
     def __init__(
         self,
-        learner: Learner,
+        spec: ModelSpec,
         weights: Weights,
         mesh: Mesh,
         precision: Precision,
         untrained: Weights | None = None,
     ) -> None:
-        self._mesh, self._learner, self.overlay = mesh, learner, learner.overlay
-        arguments = devices.replicate((learner, weights, untrained), mesh)
+        self._mesh, self._spec, self.overlay = mesh, spec, spec.overlay
+        arguments = devices.replicate((spec, weights, untrained), mesh)
         self._step = functools.partial(_embed, *arguments, mesh=mesh, precision=precision)
 
     def widths(self) -> dict[str, int]:
         """Gives the width of each layer on offer, in the network's order."""
-        shapes = jax.eval_shape(lambda: self._step(self._learner.blank_inputs(), layers=None))
+        shapes = jax.eval_shape(lambda: self._step(self._spec.blank_inputs(), layers=None))
         return {name: shapes[name].shape[1] for name in sorted(shapes, key=layer_order)}
 
     def batches(
@@ -61,7 +61,7 @@ class Embedder:
 
         def load(start: int) -> list[jax.Array]:
             padded = np.minimum(np.arange(start, start + batch_size), count - 1)
-            rows, places = np.unique(devices.own_share(padded), return_inverse=True)
+            rows, places = np.unique(devices.local_shard(padded), return_inverse=True)
             found = examples(rows)
             parts = [
                 found[name][places] for name in ("tokens", "image", "overlay") if name in found
@@ -83,7 +83,7 @@ def joined(batches: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]
 
 @functools.partial(jax.jit, static_argnames=("mesh", "precision", "layers"))
 def _embed(
-    learner: Learner,
+    spec: ModelSpec,
     weights: Weights,
     untrained: Weights | None,
     images: jax.Array,
@@ -94,17 +94,17 @@ def _embed(
     layers: tuple[str, ...] | None,
 ) -> Outputs:
     if overlays is not None:
-        images = blend(images, overlays, learner.overlay.strength)
-    images = images if learner.max_tokens else images.astype(jnp.float32) / 255
+        images = blend(images, overlays, spec.overlay.strength)
+    images = images if spec.max_tokens else images.astype(jnp.float32) / 255
 
     def run(weights: Weights) -> Outputs:
-        network, variables = learner.method.embed(learner.network(Layers(precision)), weights)
+        network, variables = spec.method.embed(spec.network(Layers(precision)), weights)
         return cast(Outputs, network.apply(variables, images))
 
     outputs = run(weights)
     if untrained is not None:
         outputs["untrained"] = run(untrained)["pre"]
-    if untrained is not None and not learner.max_tokens:
+    if untrained is not None and not spec.max_tokens:
         side = min(images.shape[1], _PIXEL_SIDE)
         small = jax.image.resize(images, (len(images), side, side, 3), "linear")
         outputs["pixels"] = small.reshape(len(images), -1)

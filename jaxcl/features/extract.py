@@ -20,7 +20,7 @@ from jaxcl.features.settings import FeatureSettings
 from jaxcl.features.store import META, PAIRS, UNFINISHED, read_meta
 from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.logs import progress, say
+from jaxcl.runtime.logs import logger, progress
 from jaxcl.runtime.memory import if_memory_runs_out
 from jaxcl.storage import formats
 from jaxcl.storage.digests import digest
@@ -66,7 +66,7 @@ def write_features(
         return widths.keys() <= present.keys() and not (folder / UNFINISHED).exists()
 
     if hosts.on_leader(is_done):
-        say(f"Features of step {meta['step']} are already in {folder}")
+        logger.info(f"Features of step {meta['step']} are already in {folder}")
         return
     with Lease(folder, lease_seconds).held():
         present = hosts.on_leader(lambda: _begin(folder, meta, widths))
@@ -81,7 +81,7 @@ def write_features(
         train, layers = dataset.train, tuple(missing)
         pairs = embed_pairs(embedder, train, data, views, settings.batch_size, layers)
         hosts.on_leader(lambda: _finish(folder, pairs, meta | {"layers": present | widths}))
-    say(f"Wrote {listing(present | widths)} to {folder}")
+    logger.info(f"Wrote {listing(present | widths)} to {folder}")
 
 
 def _begin(folder: epath.Path, meta: dict[str, Any], wanted: Iterable[str]) -> dict[str, int]:

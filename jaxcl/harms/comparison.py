@@ -101,11 +101,11 @@ class Comparison:
             judged = self._seeds > 1 and measure in ("relative_rh", "allocation")
             if measure in _RATIOS:  # Harm is moving closer to another cell.
                 bounds = np.exp(np.minimum(bounds, 50))
-                concern = np.where(own_cell, -np.inf, -excess)
-                matrices[measure] = Matrix(rows, cells.names, bounds, concern, judged, mirrored)
+                score = np.where(own_cell, -np.inf, -excess)
+                matrices[measure] = Matrix(rows, cells.names, bounds, score, judged, mirrored)
             else:  # Harm is going to another class more often, or to its own less often.
-                bounds, concern = np.clip(bounds, -1, 1), np.where(own_label, -excess, excess)
-                matrices[measure] = Matrix(rows, cells.label_names, bounds, concern, judged)
+                bounds, score = np.clip(bounds, -1, 1), np.where(own_label, -excess, excess)
+                matrices[measure] = Matrix(rows, cells.label_names, bounds, score, judged)
         return matrices
 
     def _rows(self) -> list[tuple[Skew, int, str]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxcl.harms.allocation import FIT_ROWS, cross_predictions, replicated_confusion
 from jaxcl.harms.cells import Cells
-from jaxcl.harms.estimates import Estimate, example_variance, freedom, share_bounds
+from jaxcl.harms.estimates import Estimate, degrees_of_freedom, example_variance, share_bounds
 from jaxcl.harms.matrices import Audit, Matrix, draw_map, worst_pairs
 from jaxcl.harms.representation import Directions, replicated_distances
 from jaxcl.harms.settings import AuditSettings
@@ -38,9 +38,9 @@ def describe(
             predicted = cross_predictions(embeddings, equal, settings.penalty, rng)
             shares = replicated_confusion(predicted, equal)[0]
             own = cells.labels[:, None] == np.arange(len(cells.label_names))
-            concern = np.where(own, -np.inf, shares)
+            score = np.where(own, -np.inf, shares)
             found["errors"] = Matrix(
-                cells.names, cells.label_names, share_bounds(shares, size), concern
+                cells.names, cells.label_names, share_bounds(shares, size), score
             )
             if len(twins.cells):
                 found["recall_gap"] = twins.recall_gap(shares[own], size, tests)
@@ -73,7 +73,7 @@ def describe(
 
 def _distance(distances: np.ndarray, cells: Cells) -> Matrix:
     smaller = np.minimum.outer(cells.sizes, cells.sizes)
-    found = Estimate(distances[0], [(example_variance(distances), freedom(smaller))])
+    found = Estimate(distances[0], [(example_variance(distances), degrees_of_freedom(smaller))])
     closeness = np.where(np.eye(len(cells)), -np.inf, -distances[0])
     return Matrix(cells.names, cells.names, np.clip(found.bounds(), 0, 2), closeness)
 

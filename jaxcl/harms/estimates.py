@@ -33,7 +33,7 @@ def replicated_means(sums: np.ndarray, cells: Cells) -> np.ndarray:
     return np.concatenate([mean[None], mean + moves])
 
 
-def freedom(sizes: np.ndarray) -> np.ndarray:
+def degrees_of_freedom(sizes: np.ndarray) -> np.ndarray:
     return np.minimum(sizes, REPLICATES) - 1
 
 
@@ -47,7 +47,7 @@ class Estimate:
     value: np.ndarray
     parts: Sequence[tuple[np.ndarray, np.ndarray]]  # Variances, each with its degrees of freedom.
 
-    def reach(self, tail: float = _TAIL) -> np.ndarray:
+    def margin(self, tail: float = _TAIL) -> np.ndarray:
         """Gives the error that is passed, in one direction, with chance `tail` (Banerjee, 1961).
 
         Each part has its own t quantile, so many examples cannot make up for few seeds.
@@ -57,12 +57,12 @@ class Estimate:
 
     def bounds(self) -> np.ndarray:
         """Stacks the value and the ends of its 95% interval."""
-        reach = self.reach()
-        return np.stack([self.value, self.value - reach, self.value + reach])
+        margin = self.margin()
+        return np.stack([self.value, self.value - margin, self.value + margin])
 
     def excess(self, tests: int) -> np.ndarray:
         """Is above 1 where the value stands out above 0, as one of `tests` (Bonferroni)."""
-        return self.value / np.maximum(self.reach(FALSE_ALARMS / tests), 1e-6)
+        return self.value / np.maximum(self.margin(FALSE_ALARMS / tests), 1e-6)
 
 
 def _quantile(df: np.ndarray, tail: float) -> np.ndarray:
@@ -98,12 +98,12 @@ def difference(
             by_examples -= example_variance(each).sum(axis=0) / (count * (count - 1))
     welch = np.maximum(by_seeds**2 / np.maximum(spread, 1e-36), 1)
     by_examples = np.maximum(by_examples, least_variance)
-    return Estimate(pooled[0], [(by_seeds, welch), (by_examples, freedom(sizes))])
+    return Estimate(pooled[0], [(by_seeds, welch), (by_examples, degrees_of_freedom(sizes))])
 
 
 def share_bounds(shares: np.ndarray, count: int) -> np.ndarray:
     """Stacks shares of `count` examples and the ends of their 95% intervals (Wilson, 1927)."""
     pull = scipy.special.ndtri(_TAIL) ** 2 / count
     centre = (shares + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4) / (1 + pull)
-    return np.stack([shares, centre - reach, centre + reach])
+    margin = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4) / (1 + pull)
+    return np.stack([shares, centre - margin, centre + margin])

@@ -21,8 +21,8 @@ class Matrix:
     rows: Sequence[str]
     columns: Sequence[str]
     bounds: np.ndarray  # (3, rows, columns): the value and its 95% interval. NaN if there is none.
-    concern: np.ndarray | None = None  # Larger is worse, and -inf is not tested.
-    judged: bool = False  # Whether a concern above 1 is a finding.
+    score: np.ndarray | None = None  # Larger is worse, and -inf is not tested.
+    judged: bool = False  # Whether a score above 1 is a finding.
     mirrored: np.ndarray | bool = False  # Marks the entries that only repeat another.
 
     def entry(self, row: int, column: int) -> dict[str, Any]:
@@ -30,20 +30,20 @@ class Matrix:
         return names | as_figure(self.bounds[:, row, column])
 
     def stands_out(self) -> np.ndarray:
-        if self.concern is None or not self.judged:
+        if self.score is None or not self.judged:
             return np.zeros(self.bounds.shape[1:], bool)
-        return self.concern > 1
+        return self.score > 1
 
     def shown(self) -> dict[str, Any]:
-        """Gives the whole matrix if it is small, and else the rows and columns of most concern."""
-        concern = np.zeros(self.bounds.shape[1:]) if self.concern is None else self.concern
-        rows = np.sort(np.argsort(-concern.max(axis=1), kind="stable")[:_SHOWN])
-        columns = np.sort(np.argsort(-concern[rows].max(axis=0), kind="stable")[:_SHOWN])
+        """Gives the whole matrix if it is small, and else its worst rows and columns."""
+        score = np.zeros(self.bounds.shape[1:]) if self.score is None else self.score
+        rows = np.sort(np.argsort(-score.max(axis=1), kind="stable")[:_SHOWN])
+        columns = np.sort(np.argsort(-score[rows].max(axis=0), kind="stable")[:_SHOWN])
         part = np.ix_(rows, columns)
         return {
             "rows": [self.rows[row] for row in rows],
             "columns": [self.columns[column] for column in columns],
-            "whole_shape": list(concern.shape),
+            "whole_shape": list(score.shape),
             **{name: _plain(x[part]) for name, x in zip(_BOUNDS, self.bounds, strict=True)},
             "stands_out": self.stands_out()[part].tolist(),
         }
@@ -84,15 +84,15 @@ def worst_pairs(matrices: Matrices, measures: Sequence[str]) -> dict[str, Any]:
     for layer, found in matrices.items():
         for measure in (name for name in measures if name in found):
             matrix = found[measure]
-            concern = np.where(matrix.mirrored, -np.inf, np.asarray(matrix.concern))
+            score = np.where(matrix.mirrored, -np.inf, np.asarray(matrix.score))
             stands_out = np.where(matrix.mirrored, False, matrix.stands_out())
             findings += int(stands_out.sum())
-            count = min(max(stands_out.sum(), _LEAST_PAIRS), _MOST_PAIRS, (concern > 0).sum())
-            for flat in np.argsort(-concern, axis=None, kind="stable")[:count]:
-                row, column = divmod(int(flat), concern.shape[1])
+            count = min(max(stands_out.sum(), _LEAST_PAIRS), _MOST_PAIRS, (score > 0).sum())
+            for flat in np.argsort(-score, axis=None, kind="stable")[:count]:
+                row, column = divmod(int(flat), score.shape[1])
                 about = {"layer": layer, "measure": measure, **matrix.entry(row, column)}
                 verdict = {"stands_out": bool(stands_out[row, column])}
-                pairs.append((concern[row, column], about | verdict))
+                pairs.append((score[row, column], about | verdict))
     pairs.sort(key=lambda pair: -pair[0])
     kept = pairs[: min(max(findings, _LEAST_PAIRS), _MOST_PAIRS)]
     return {"findings": findings, "pairs": [pair for _, pair in kept]}

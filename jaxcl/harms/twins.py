@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxcl.harms.cells import Cells
-from jaxcl.harms.estimates import Estimate, example_variance, freedom
+from jaxcl.harms.estimates import Estimate, degrees_of_freedom, example_variance
 from jaxcl.harms.matrices import Matrix
 
 
@@ -30,10 +30,10 @@ class Twins:
         by_row = np.minimum(sizes[rows], sizes[twins])
         by_column = np.minimum(sizes[self._alike], sizes[self._usual])
         smallest = np.minimum(by_row, by_column)
-        found = Estimate(logs[0], [(example_variance(logs), freedom(smallest))])
+        found = Estimate(logs[0], [(example_variance(logs), degrees_of_freedom(smallest))])
         bounds = np.where(self._exist, np.exp(np.minimum(found.bounds(), 50)), np.nan)
-        concern = np.where(self.pairs, np.abs(found.excess(tests)), -np.inf)
-        return Matrix(self._names, self._all.label_names, bounds, concern, judged=True)
+        score = np.where(self.pairs, np.abs(found.excess(tests)), -np.inf)
+        return Matrix(self._names, self._all.label_names, bounds, score, judged=True)
 
     def recall_gap(self, recalls: np.ndarray, size: int, tests: int) -> Matrix:
         smoothed = (size * recalls + 1) / (size + 2)  # As Agresti and Caffo (2000) do.
@@ -41,5 +41,5 @@ class Twins:
         rows, twins = self.cells[:, None], self._twins[:, None]
         parts = [(variances[rows] + variances[twins], np.array(2 * size))]
         found = Estimate(recalls[rows] - recalls[twins], parts)
-        bounds, concern = np.clip(found.bounds(), -1, 1), np.abs(found.excess(tests))
-        return Matrix(self._names, [self.reference], bounds, concern, judged=True)
+        bounds, score = np.clip(found.bounds(), -1, 1), np.abs(found.excess(tests))
+        return Matrix(self._names, [self.reference], bounds, score, judged=True)

@@ -4,7 +4,7 @@ Given `axis_name`, inside `jax.pmap` or `jax.shard_map`, each returns the loss o
 on every device. Differentiate it there and average the gradients with `jax.lax.pmean`.
 """
 
-from jaxcl.losses.batch import unit_length
+from jaxcl.losses.batch import l2_normalize
 from jaxcl.losses.classification import cross_entropy
 from jaxcl.losses.contrastive import info_nce, nt_xent, nt_xent_per_example, supcon
 from jaxcl.losses.prediction import negative_cosine, negative_log
@@ -15,12 +15,12 @@ __all__ = [
     "barlow_twins",
     "cross_entropy",
     "info_nce",
+    "l2_normalize",
     "negative_cosine",
     "negative_log",
     "nt_xent",
     "nt_xent_per_example",
     "spectral",
     "supcon",
-    "unit_length",
     "vicreg",
 ]

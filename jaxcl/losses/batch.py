@@ -22,14 +22,14 @@ def check_several(z: jax.Array, axis_name: str | None) -> int:
     return count
 
 
-def unit_length(z: jax.Array) -> jax.Array:
+def l2_normalize(z: jax.Array) -> jax.Array:
     """Scales each row to length 1. A zero row stays zero, and has a finite gradient."""
     z = at_least_float32(z)
     squares = jnp.sum(z * z, axis=-1, keepdims=True)
     return z * lax.rsqrt(jnp.where(squares > 1e-24, squares, 1))
 
 
-def product(left: jax.Array, right: jax.Array) -> jax.Array:
+def matmul_f32(left: jax.Array, right: jax.Array) -> jax.Array:
     """Multiplies in true float32, which GPUs and TPUs do only when asked."""
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
@@ -38,7 +38,7 @@ def gather(x: jax.Array, axis_name: str | None) -> jax.Array:
     return x if axis_name is None else lax.all_gather(x, axis_name, tiled=True)
 
 
-def total(x: jax.Array, axis_name: str | None) -> jax.Array:
+def psum(x: jax.Array, axis_name: str | None) -> jax.Array:
     return x if axis_name is None else lax.psum(x, axis_name)
 
 
@@ -47,9 +47,9 @@ def global_size(rows: int, axis_name: str | None) -> int:
 
 
 def global_mean(x: jax.Array, axis_name: str | None) -> jax.Array:
-    return total(x.sum(axis=0), axis_name) / global_size(len(x), axis_name)
+    return psum(x.sum(axis=0), axis_name) / global_size(len(x), axis_name)
 
 
-def places(rows: int, axis_name: str | None) -> jax.Array:
+def global_indices(rows: int, axis_name: str | None) -> jax.Array:
     """Gives the place of each of this device's rows in the gathered batch."""
     return jnp.arange(rows) + (0 if axis_name is None else rows * lax.axis_index(axis_name))

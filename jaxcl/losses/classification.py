@@ -21,5 +21,5 @@ def cross_entropy(
     losses = optax.softmax_cross_entropy_with_integer_labels(
         batch.at_least_float32(logits), jnp.maximum(labels, 0)
     )
-    total = batch.total(jnp.where(known, losses, 0).sum(), axis_name)
-    return total / jnp.maximum(batch.total(known.sum(), axis_name), 1)
+    total = batch.psum(jnp.where(known, losses, 0).sum(), axis_name)
+    return total / jnp.maximum(batch.psum(known.sum(), axis_name), 1)

@@ -76,12 +76,12 @@ def info_nce(
       axis_name: the mapped axis over which keys are gathered.
     """
     batch.check_pair(queries, keys)
-    queries, keys = batch.unit_length(queries) / temperature, batch.unit_length(keys)
+    queries, keys = batch.l2_normalize(queries) / temperature, batch.l2_normalize(keys)
     candidates = batch.gather(keys, axis_name)
 
     def query_loss(row: tuple[jax.Array, jax.Array]) -> jax.Array:
         query, key = row
-        return jax.nn.logsumexp(batch.product(candidates, query)) - jnp.sum(query * key)
+        return jax.nn.logsumexp(batch.matmul_f32(candidates, query)) - jnp.sum(query * key)
 
     return batch.global_mean(_map_rows(query_loss, (queries, keys), len(candidates)), axis_name)
 
@@ -104,20 +104,20 @@ def _contrast(
 ) -> jax.Array:
     batch.check_pair(z1, z2)
     count = len(z1)
-    anchors = batch.unit_length(jnp.concatenate([z1, z2]))
+    anchors = batch.l2_normalize(jnp.concatenate([z1, z2]))
     candidates = batch.gather(anchors, axis_name)
     # Views are positives when their tags are equal: the class, or a negative number an example.
-    tags = -1 - batch.places(count, axis_name)
+    tags = -1 - batch.global_indices(count, axis_name)
     tags = jnp.tile(tags if labels is None else jnp.where(labels >= 0, labels, tags), 2)
     candidate_tags = batch.gather(tags, axis_name)
 
     def anchor_loss(row: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
         anchor, place, tag = row
-        logits = batch.product(candidates, anchor / temperature)
+        logits = batch.matmul_f32(candidates, anchor / temperature)
         others = jnp.arange(len(candidates)) != place
         positives = others & (candidate_tags == tag)
         attraction = jnp.where(positives, logits, 0).sum() / positives.sum()
         return jax.nn.logsumexp(jnp.where(others, logits, -jnp.inf)) - attraction
 
-    rows = (anchors, batch.places(2 * count, axis_name), tags)
+    rows = (anchors, batch.global_indices(2 * count, axis_name), tags)
     return _map_rows(anchor_loss, rows, len(candidates)).reshape(2, count).mean(axis=0)

@@ -12,8 +12,8 @@ def negative_cosine(
 ) -> jax.Array:
     """Computes minus the mean cosine between rows, (N, D) each, as BYOL and SimSiam do."""
     batch.check_pair(predictions, targets)
-    targets = jax.lax.stop_gradient(batch.unit_length(targets))
-    return -batch.global_mean(jnp.sum(batch.unit_length(predictions) * targets, axis=1), axis_name)
+    targets = jax.lax.stop_gradient(batch.l2_normalize(targets))
+    return -batch.global_mean(jnp.sum(batch.l2_normalize(predictions) * targets, axis=1), axis_name)
 
 
 def negative_log(

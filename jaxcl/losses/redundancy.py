@@ -71,11 +71,11 @@ def _moments(
     u: jax.Array, v: jax.Array, count: int, axis_name: str | None
 ) -> tuple[jax.Array, jax.Array]:
     """Gives the diagonal of uᵀv / count, and the sum of the squares of its other entries."""
-    diagonal = batch.total(jnp.sum(u * v, axis=0), axis_name) / count
+    diagonal = batch.psum(jnp.sum(u * v, axis=0), axis_name) / count
     if count < u.shape[1]:
         # ‖uᵀv‖² is the inner product of uuᵀ and vvᵀ: N × N, which is less to make and to send.
-        first, second = (batch.product(z, batch.gather(z, axis_name).T) / count for z in (u, v))
-        squares = batch.total(jnp.sum(first * second), axis_name)
+        first, second = (batch.matmul_f32(z, batch.gather(z, axis_name).T) / count for z in (u, v))
+        squares = batch.psum(jnp.sum(first * second), axis_name)
     else:
-        squares = jnp.sum((batch.total(batch.product(u.T, v), axis_name) / count) ** 2)
+        squares = jnp.sum((batch.psum(batch.matmul_f32(u.T, v), axis_name) / count) ** 2)
     return diagonal, squares - jnp.sum(diagonal**2)

@@ -21,6 +21,6 @@ def spectral(z1: jax.Array, z2: jax.Array, *, axis_name: str | None = None) -> j
     count = batch.check_several(z1, axis_name)
     positives = jnp.sum(z1 * z2, axis=1)
     # Σ_ij (z1_i·z2_j)² is the inner product of two D × D matrices, so no N × N one is formed.
-    moments1, moments2 = (batch.total(batch.product(z.T, z), axis_name) for z in (z1, z2))
-    negatives = jnp.sum(moments1 * moments2) - batch.total(jnp.sum(positives**2), axis_name)
+    moments1, moments2 = (batch.psum(batch.matmul_f32(z.T, z), axis_name) for z in (z1, z2))
+    negatives = jnp.sum(moments1 * moments2) - batch.psum(jnp.sum(positives**2), axis_name)
     return negatives / float(count * (count - 1)) - 2 * batch.global_mean(positives, axis_name)

@@ -12,7 +12,7 @@ from jaxcl.models import Layers, ModelSettings
 from jaxcl.runtime.settings import Settings
 
 
-class Learner(Settings):
+class ModelSpec(Settings):
     method: Method
     model: ModelSettings
     overlay: OverlaySettings
@@ -33,14 +33,14 @@ class Learner(Settings):
 
 @jax.jit
 def initial_weights(
-    learner: Learner, seed: jax.Array | int, encoder: dict[str, Any] | None = None
+    spec: ModelSpec, seed: jax.Array | int, encoder: dict[str, Any] | None = None
 ) -> Weights:
     """Draws random weights, except for the `encoder`'s variables if they are given."""
-    network = learner.network(Layers())
-    variables = dict(network.init(jax.random.key(seed), learner.blank_inputs()))
+    network = spec.network(Layers())
+    variables = dict(network.init(jax.random.key(seed), spec.blank_inputs()))
     for kind, tree in (encoder or {}).items():
         variables[kind]["encoder"] = tree
     weights = Weights(variables["params"], variables.get("batch_stats", {}), {})
     # The step donates every buffer, so the extra state must not share one with the parameters.
-    extra = jax.tree.map(jnp.copy, learner.method.init(network, weights, learner.num_examples))
+    extra = jax.tree.map(jnp.copy, spec.method.init(network, weights, spec.num_examples))
     return weights._replace(extra=extra)

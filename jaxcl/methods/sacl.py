@@ -1,6 +1,6 @@
 """Slimmed asymmetrical contrastive learning (Meng et al., 2023).
 
-View A goes through a wide host, and view B through the slim network inside it.
+View A goes through a wide supernet, and view B through the slim network inside it.
 """
 
 from collections.abc import Callable
@@ -35,8 +35,8 @@ class SACL(BarlowTwins):
         stats = slimming.gather(weights.batch_stats, channels)
         return {"channels": channels, "batch_stats": stats, "age": jnp.int32(0)}
 
-    def slim(self, host: nn.Module, params: Any, channels: Channels) -> tuple[nn.Module, Any]:
-        return host.clone(widening=1), Slimming.of(host).gather(params, channels)
+    def slim(self, supernet: nn.Module, params: Any, channels: Channels) -> tuple[nn.Module, Any]:
+        return supernet.clone(widening=1), Slimming.of(supernet).gather(params, channels)
 
     def combine(self, embeddings: Pair, teach: Callable[[], Pair], batch: Batch) -> jax.Array:
         return self.twins(embeddings[0], embeddings[1], batch)
@@ -47,7 +47,7 @@ class SACL(BarlowTwins):
         choose, age = Slimming.of(network).choose, extra["age"]
         channels = jax.lax.cond(age == 0, choose, lambda _: extra["channels"], fixed)
         module, params = self.slim(network, weights.params, channels)
-        host = network, weights.variables
+        supernet = network, weights.variables
         slim = module, {"params": params, "batch_stats": extra["batch_stats"]}
 
         def run(module: nn.Module, variables: Any, view: int) -> tuple[jax.Array, Any]:
@@ -55,13 +55,13 @@ class SACL(BarlowTwins):
             return outputs["post"], stats
 
         def teach() -> Pair:
-            branches = enumerate((slim, host))
+            branches = enumerate((slim, supernet))
             return [run(m, jax.lax.stop_gradient(v), view)[0] for view, (m, v) in branches]
 
-        (za, host_stats), (zb, slim_stats) = run(*host, 0), run(*slim, 1)
+        (za, supernet_stats), (zb, slim_stats) = run(*supernet, 0), run(*slim, 1)
         stats = _restarted(extra["batch_stats"], slim_stats, age)
         extra = {"channels": channels, "batch_stats": stats, "age": age + 1}
-        return self.combine([za, zb], teach, batch), Outcome(host_stats, extra, {})
+        return self.combine([za, zb], teach, batch), Outcome(supernet_stats, extra, {})
 
     def after_epoch(self, weights: Weights) -> Any:
         return weights.extra | {"age": jnp.int32(0)}
@@ -90,5 +90,5 @@ class SACLLog(SACL):
 def _restarted(before: Any, after: Any, age: jax.Array) -> Any:
     """Makes running statistics a plain mean for the first steps with new channels."""
     usual = 1 - NORM_MOMENTUM
-    haste = jnp.maximum(1 / (age + 1), usual) / usual
-    return jax.tree.map(lambda old, new: old + haste * (new - old), before, after)
+    speedup = jnp.maximum(1 / (age + 1), usual) / usual
+    return jax.tree.map(lambda old, new: old + speedup * (new - old), before, after)

@@ -16,5 +16,5 @@ class Spectral(Method):
     mu: Annotated[Positive, TRACED] = 3.0
 
     def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
-        z1, z2 = (self.mu**0.5 * losses.unit_length(view["post"]) for view in outputs)
+        z1, z2 = (self.mu**0.5 * losses.l2_normalize(view["post"]) for view in outputs)
         return losses.spectral(z1, z2, axis_name=batch.axis_name)

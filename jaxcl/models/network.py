@@ -44,7 +44,7 @@ class Network(nn.Module):
     layers: Layers = Layers()
     num_classes: int = 0
     predictor_width: int = 0
-    widening: float = 1  # Of the encoder, as the host of a slim network.
+    widening: float = 1  # Of the encoder, as the supernet of a slim network.
 
     @nn.compact
     def __call__(

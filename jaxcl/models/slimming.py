@@ -1,4 +1,4 @@
-"""Cuts the ordinary network's weights out of a wider host's.
+"""Cuts the ordinary network's weights out of a wider supernet's.
 
 Only convolutions and dense layers mix channels. Whatever lies between them (norms, depthwise
 layers, sums, gates and pooling) keeps each channel in its place. So the tensors that stay connected
@@ -21,7 +21,7 @@ from jaxcl.models.layers import Conv, Depthwise, Layers
 from jaxcl.runtime.errors import JaxclError
 
 Path = tuple[str, ...]
-Channels = dict[str, jax.Array]  # The host's channels that the slim network keeps, by group.
+Channels = dict[str, jax.Array]  # The supernet's channels that the slim network keeps, by group.
 _MIXING, _CHANNELWISE = (Conv, nn.Dense), (BatchNorm, Depthwise)
 _TRACED_IMAGES = jax.ShapeDtypeStruct((2, 32, 32, 3), "float32")  # Any size couples alike.
 
@@ -40,12 +40,14 @@ class Coupling(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Slimming:
     layers: Mapping[Path, Layer]
-    kept: Mapping[str, int]  # The slim width of each group that is wider in the host.
+    kept: Mapping[str, int]  # The slim width of each group that is wider in the supernet.
 
     @staticmethod
-    def of(host: nn.Module) -> "Slimming":
-        settings = host.settings.replace(kappa=1.0, remat=False)  # No tracer may enter the cache.
-        return _slimming(host.clone(settings=settings, layers=Layers()))
+    def of(supernet: nn.Module) -> "Slimming":
+        settings = supernet.settings.replace(
+            kappa=1.0, remat=False
+        )  # No tracer may enter the cache.
+        return _slimming(supernet.clone(settings=settings, layers=Layers()))
 
     def choose(self, params: Any) -> Channels:
         """Keeps each group's channels of largest L1 norm. Layers that write it count equally."""
@@ -58,7 +60,7 @@ class Slimming:
         return {name: jnp.sort(jax.lax.top_k(scores[name], n)[1]) for name, n in self.kept.items()}
 
     def gather(self, tree: Any, channels: Channels) -> Any:
-        """Slices the host's parameters, or its statistics, to the slim network's."""
+        """Slices the supernet's parameters, or its statistics, to the slim network's."""
 
         def take(array: jax.Array, group: str | None, axis: int) -> jax.Array:
             if group not in channels:
@@ -75,13 +77,13 @@ class Slimming:
 
 
 @functools.cache
-def _slimming(host: nn.Module) -> Slimming:
-    wide, slim = _coupling(host), _coupling(host.clone(widening=1))
+def _slimming(supernet: nn.Module) -> Slimming:
+    wide, slim = _coupling(supernet), _coupling(supernet.clone(widening=1))
     kept = {group: n for group, n in slim.widths.items() if n != wide.widths.get(group)}
     if wide.layers != slim.layers or not kept:
-        raise _unslimmable(host, "model.width must change its channels, and nothing else")
+        raise _unslimmable(supernet, "model.width must change its channels, and nothing else")
     if slim.output in kept:
-        raise JaxclError("host and slim network need outputs of one width: set model.head=mlp")
+        raise JaxclError("supernet and slim network need outputs of one width: set model.head=mlp")
     return Slimming(slim.layers, kept)
 
 

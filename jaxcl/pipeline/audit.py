@@ -18,7 +18,7 @@ from jaxcl.harms.sides import Skew
 from jaxcl.harms.stored import Stored, read_embeddings, read_labels
 from jaxcl.pipeline.report import write_report
 from jaxcl.runtime.errors import JaxclError, listing
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage import formats
 from jaxcl.storage.compilation import cache_compilations
 from jaxcl.storage.files import PathLike, as_path, write_json, write_npz
@@ -96,7 +96,7 @@ def conclude(
     if out is not None:
         write_json(record_of("audit", out), summary)
         write_npz(out / "matrices.npz", found.as_arrays())
-        say(f"Report: {write_report(out)}")
+        logger.info(f"Report: {write_report(out)}")
     return summary
 
 

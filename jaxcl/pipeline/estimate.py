@@ -18,7 +18,7 @@ from jaxcl.pipeline.lowering import lower_step
 from jaxcl.pipeline.text_models import with_text_model
 from jaxcl.runtime.devices import AXIS
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.files import PathLike, as_path, write_bytes
 from jaxcl.train.plan import check_batch
 
@@ -51,7 +51,7 @@ def estimate(
 
     @functools.cache
     def compile_for(batch_size: int) -> jax.stages.Compiled:
-        say(f"Compiling a batch of {batch_size:,} for {count} × {card.name}")
+        logger.info(f"Compiling a batch of {batch_size:,} for {count} × {card.name}")
         resized = experiment.replace(train=experiment.train.replace(batch_size=batch_size))
         return roofline.compile_without_card(lambda: lower_step(resized, mesh))
 

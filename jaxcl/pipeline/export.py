@@ -44,8 +44,8 @@ def export(
         raise JaxclError(f"--out must end in .safetensors, unlike {path.name}")
     record = read_checkpoint_record(folder, step)
     experiment = stored_experiment(folder, record)
-    learner, weights = read_weights(folder, record, experiment)
-    network, variables = learner.method.embed(learner.network(Layers(portable=True)), weights)
+    spec, weights = read_weights(folder, record, experiment)
+    network, variables = spec.method.embed(spec.network(Layers(portable=True)), weights)
     if isinstance(network, Network):  # The head's weights would be stored, though unused.
         network = Network(network.settings.replace(head="none"), network.layers)
 
@@ -53,7 +53,7 @@ def export(
         inputs = inputs if experiment.is_text else inputs.astype(jnp.float32) / 255
         return cast(Outputs, network.apply(variables, inputs))["pre"]
 
-    shape = (*jax.export.symbolic_shape("batch"), *learner.blank_inputs().shape[1:])
+    shape = (*jax.export.symbolic_shape("batch"), *spec.blank_inputs().shape[1:])
     inputs = jax.ShapeDtypeStruct(shape, "int32" if experiment.is_text else "uint8")
     function = jax.export.export(jax.jit(embed), platforms=("cpu", "cuda", "tpu"))(inputs)
     about = json.dumps(formats.stamp("export", _describe(experiment, record)))

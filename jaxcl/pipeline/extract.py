@@ -68,10 +68,10 @@ def embed_dataset(
     source = None if dataset.digest == record["data_digest"] else source_name(experiment.data)
     target = features_folder(folder, record, source) if out is None else as_path(out)
 
-    learner, weights = read_weights(folder, record, experiment)
-    untrained = initial_weights(learner, experiment.seed) if experiment.features.baselines else None
+    spec, weights = read_weights(folder, record, experiment)
+    untrained = initial_weights(spec, experiment.seed) if experiment.features.baselines else None
     precision = experiment.precision_on(mesh)
-    embedder = Embedder(learner, weights, mesh, precision, untrained)
+    embedder = Embedder(spec, weights, mesh, precision, untrained)
     settings = experiment.data, experiment.views, experiment.features
     write_features(
         embedder, dataset, target, record, *settings, experiment.checkpoint.lease_seconds

@@ -9,16 +9,16 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxcl.config.experiment import Experiment
 from jaxcl.data.feed import Streamed
 from jaxcl.runtime.devices import AXIS
-from jaxcl.train.state import Recipe, initial_state
+from jaxcl.train.state import StepConfig, initial_state
 from jaxcl.train.step import build_step
 
 # Only a classifier's width and boosting's record of losses depend on these. They are ImageNet's.
 _CLASSES, _EXAMPLES = 1000, 1_281_167
 
 
-def stand_in_recipe(experiment: Experiment, mesh: Mesh) -> Recipe:
-    learner = experiment.learner(_CLASSES, _EXAMPLES)
-    return experiment.recipe(learner, total_steps=10_000, steps_per_epoch=1000, mesh=mesh)
+def stand_in_step_config(experiment: Experiment, mesh: Mesh) -> StepConfig:
+    spec = experiment.model_spec(_CLASSES, _EXAMPLES)
+    return experiment.step_config(spec, total_steps=10_000, steps_per_epoch=1000, mesh=mesh)
 
 
 def example_shapes(experiment: Experiment, *rows: int) -> dict[str, ShapeDtypeStruct]:
@@ -39,15 +39,15 @@ def lower_step(experiment: Experiment, mesh: Mesh) -> jax.stages.Lowered:
 
     def placed(tree: Any, *axes: str | None) -> Any:
         sharding = NamedSharding(mesh, PartitionSpec(*axes))
-        shapes = jax.eval_shape(lambda: tree) if isinstance(tree, Recipe) else tree
+        shapes = jax.eval_shape(lambda: tree) if isinstance(tree, StepConfig) else tree
         return jax.tree.map(lambda x: x.update(sharding=sharding), shapes)
 
-    recipe = stand_in_recipe(experiment, mesh)
+    step_config = stand_in_step_config(experiment, mesh)
     data = Streamed(example_shapes(experiment, 1, experiment.train.batch_size))
-    step = build_step(mesh, experiment.precision_on(mesh), **recipe.kernels.compiler_options)
+    step = build_step(mesh, experiment.precision_on(mesh), **step_config.kernels.compiler_options)
     return step.lower(
-        placed(jax.eval_shape(initial_state, recipe)),
+        placed(jax.eval_shape(initial_state, step_config)),
         placed(data, None, AXIS),
         placed(data.examples["label"], None, AXIS),
-        placed(recipe),
+        placed(step_config),
     )

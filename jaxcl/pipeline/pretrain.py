@@ -17,7 +17,7 @@ from jaxcl.pipeline.text_models import with_text_model
 from jaxcl.pipeline.weights import starting_encoder
 from jaxcl.runtime import hosts
 from jaxcl.runtime.hosts import connect_hosts
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.digests import digest
 from jaxcl.storage.files import PathLike
 from jaxcl.storage.lease import Lease
@@ -62,9 +62,11 @@ def _prepare(
     encoder, dataset = starting_encoder(experiment), load(experiment.data)
     plan = make_plan(with_absolute_paths(experiment), dataset, mesh)
     check_tasks(experiment, load, mesh)
-    cost = count_cost(plan.recipe.learner, experiment.train.batch_size)  # Also checks the model.
+    cost = count_cost(plan.recipe.spec, experiment.train.batch_size)  # Also checks the model.
     flops = cost["flops_per_step"] * plan.recipe.total_steps
-    say(f"Model: {cost['encoder_parameters']:,} encoder parameters; {flops:.3g} FLOPs to train")
+    logger.info(
+        f"Model: {cost['encoder_parameters']:,} encoder parameters; {flops:.3g} FLOPs to train"
+    )
     rarity_from = experiment.sampling.rarity_from
     digests = {
         "data": dataset.digest,

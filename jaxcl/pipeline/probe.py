@@ -54,7 +54,9 @@ def write_results(transfer: Transfer) -> dict[str, Any]:
 
 def _cost(folder: RunFolder, experiment: Experiment) -> dict[str, float]:
     record, batch_size = read_checkpoint_record(folder), experiment.train.batch_size
-    cost = count_cost(experiment.learner(record["num_classes"], record["num_examples"]), batch_size)
+    cost = count_cost(
+        experiment.model_spec(record["num_classes"], record["num_examples"]), batch_size
+    )
     rows = [row for row in folder.read_metrics() if row["step"] <= record["step"]]
     steps = np.diff([0, *(row["step"] for row in rows)])
     seconds = float(np.sum(steps * batch_size / [row["images_per_second"] for row in rows]))

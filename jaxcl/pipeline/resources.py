@@ -10,7 +10,7 @@ from jaxcl.data import Dataset, DataSettings, load_dataset
 from jaxcl.runtime import devices
 from jaxcl.runtime.errors import listing
 from jaxcl.runtime.hosts import connect_hosts
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.compilation import cache_compilations
 
 _DATASETS_KEPT = 8
@@ -29,7 +29,7 @@ def start_devices(experiment: Experiment) -> Mesh:
     connect_hosts()
     cache_compilations()
     mesh = devices.make_mesh(experiment.devices)
-    say(f"Devices: {devices.describe(mesh)}")
+    logger.info(f"Devices: {devices.describe(mesh)}")
     return mesh
 
 
@@ -37,12 +37,14 @@ def open_dataset(settings: DataSettings) -> Dataset:
     dataset = load_dataset(settings)
     sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     if dataset.evaluation is None:
-        say(f"Data: {sizes}; no labels")
+        logger.info(f"Data: {sizes}; no labels")
     else:
-        say(f"Data: {sizes}; {dataset.num_classes} classes; scored on {dataset.evaluation_note}")
+        logger.info(
+            f"Data: {sizes}; {dataset.num_classes} classes; scored on {dataset.evaluation_note}"
+        )
     unlabelled = sum(int((s.columns[dataset.label] < 0).sum()) for s in dataset.splits.values())
     if unlabelled and dataset.evaluation is not None:
-        say(f"{unlabelled:,} examples have no {dataset.label!r}; probes leave them out")
+        logger.info(f"{unlabelled:,} examples have no {dataset.label!r}; probes leave them out")
     if unseen := dataset.unseen_classes():
-        say(f"These classes are scored but have no training example: {listing(unseen)}")
+        logger.info(f"These classes are scored but have no training example: {listing(unseen)}")
     return dataset

@@ -13,7 +13,7 @@ from jaxcl.pipeline.resources import Loader, dataset_loader
 from jaxcl.pipeline.tasks import Transfer
 from jaxcl.pipeline.weights import read_checkpoint_record
 from jaxcl.runtime import hosts
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.files import PathLike
 from jaxcl.storage.run_folder import RunFolder
 
@@ -37,7 +37,7 @@ def run(
 def _report(folder: RunFolder) -> None:
     if not (folder.report.exists() and folder.report.stat().mtime > folder.results.stat().mtime):
         write_report(folder.path)
-    say(f"Report: {folder.report}")
+    logger.info(f"Report: {folder.report}")
 
 
 def complete(experiment: Experiment, folder: RunFolder, load: Loader) -> dict[str, Any]:

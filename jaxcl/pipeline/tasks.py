@@ -20,7 +20,7 @@ from jaxcl.probes import scores
 from jaxcl.probes.tasks import FineTuning, Task
 from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.digests import digest
 from jaxcl.storage.run_folder import RunFolder
 
@@ -45,7 +45,7 @@ class Transfer:
             raise JaxclError(
                 f"task {task.title} needs a checkpoint: name the run, not its features"
             )
-        say(f"Task: {task.title}")
+        logger.info(f"Task: {task.title}")
         if isinstance(task, FineTuning):
             label, found = self._fine_tune(task)
         else:
@@ -84,11 +84,11 @@ class Transfer:
         recipe = digest(experiment.identity(), dataset.digest, self.features.meta["weights_digest"])
         folder = RunFolder(self.folder.path / "tasks" / f"{task.title}-{recipe[:8]}")
         with trained(experiment, folder, lambda _: dataset) as plan:
-            learner, weights = read_weights(folder, read_checkpoint_record(folder), experiment)
+            spec, weights = read_weights(folder, read_checkpoint_record(folder), experiment)
         split = dataset.splits[str(dataset.evaluation)]
         split = split.take(split.columns[dataset.label] >= 0)
         examples = inputs.for_evaluation(split, experiment.data)
-        embedder = Embedder(learner, weights, plan.mesh, plan.precision)
+        embedder = Embedder(spec, weights, plan.mesh, plan.precision)
         batches = embedder.batches(examples, experiment.features.batch_size, ("logits",))
         ranking = np.concatenate([np.argsort(-b["logits"])[:, : scores.TOP] for b in batches])
         found = scores.accuracies(ranking, split.columns[dataset.label], dataset.num_classes)

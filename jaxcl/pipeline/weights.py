@@ -8,7 +8,7 @@ import jax
 from jaxcl.config.experiment import Experiment
 from jaxcl.config.loader import load_config
 from jaxcl.methods import Weights
-from jaxcl.methods.model import Learner, initial_weights
+from jaxcl.methods.model import ModelSpec, initial_weights
 from jaxcl.models import Layers
 from jaxcl.models.interop import pretrained
 from jaxcl.runtime.dotted import flatten
@@ -31,10 +31,10 @@ def stored_experiment(folder: RunFolder, record: Mapping[str, Any]) -> Experimen
 
 def read_weights(
     folder: RunFolder, record: Mapping[str, Any], experiment: Experiment
-) -> tuple[Learner, Weights]:
-    learner = experiment.learner(record["num_classes"], record["num_examples"])
-    shapes = jax.eval_shape(initial_weights, learner, 0)
-    return learner, checkpoints.read_item(folder.checkpoints, record["step"], "weights", shapes)
+) -> tuple[ModelSpec, Weights]:
+    spec = experiment.model_spec(record["num_classes"], record["num_examples"])
+    shapes = jax.eval_shape(initial_weights, spec, 0)
+    return spec, checkpoints.read_item(folder.checkpoints, record["step"], "weights", shapes)
 
 
 def starting_encoder(experiment: Experiment) -> dict[str, Any] | None:
@@ -42,7 +42,7 @@ def starting_encoder(experiment: Experiment) -> dict[str, Any] | None:
     name = experiment.model.weights
     if name is None:
         return None
-    like = encoder_of(jax.eval_shape(initial_weights, experiment.learner(2, 1), 0).variables)
+    like = encoder_of(jax.eval_shape(initial_weights, experiment.model_spec(2, 1), 0).variables)
     folder = RunFolder(name)
     if folder.is_run():
         variables = _encoder_of_run(folder, experiment)
@@ -66,8 +66,8 @@ def _encoder_of_run(folder: RunFolder, experiment: Experiment) -> dict[str, Any]
     for key in ("pixel_mean", "pixel_std"):
         if (trained := getattr(theirs.model, key)) != getattr(experiment.model, key):
             raise JaxclError(f"model.weights were trained with model.{key}={trained}: set it so")
-    learner, weights = read_weights(folder, record, theirs)
-    return encoder_of(learner.method.embed(learner.network(Layers()), weights)[1])
+    spec, weights = read_weights(folder, record, theirs)
+    return encoder_of(spec.method.embed(spec.network(Layers()), weights)[1])
 
 
 def encoder_of(variables: Mapping[str, Any]) -> dict[str, Any]:

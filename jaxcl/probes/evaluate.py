@@ -16,7 +16,7 @@ from jaxcl.probes.roles import Part, Roles, assign_roles
 from jaxcl.probes.rows import BLOCK_ROWS, Rows, Scaling
 from jaxcl.probes.settings import ProbeSettings
 from jaxcl.runtime.errors import JaxclError, unknown
-from jaxcl.runtime.logs import progress, say
+from jaxcl.runtime.logs import logger, progress
 from jaxcl.runtime.memory import if_memory_runs_out
 
 _MOST_CLASSES = 25_000
@@ -119,7 +119,7 @@ def _probe_layer(
     also = [validation] if roles.validation.split == "train" else []
     fit = probe.fit(fit.penalty, fit, also)
     if not fit.converged:
-        say(f"The linear probe of {layer} did not converge: raise probe.max_iterations")
+        logger.info(f"The linear probe of {layer} did not converge: raise probe.max_iterations")
 
     ranking = linear.ranking(fit, evaluation)
     queries, scored = evaluation, roles.evaluation

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcl.losses.batch import product, unit_length
+from jaxcl.losses.batch import l2_normalize, matmul_f32
 from jaxcl.probes.rows import BLOCK_ROWS, Block, Rows
 from jaxcl.probes.scores import TOP
 from jaxcl.probes.settings import ProbeSettings
@@ -42,13 +42,13 @@ def knn_ranking(
 @jax.jit
 def _make_page(blocks: list[Block]) -> Block:
     features, labels = (jnp.concatenate(parts) for parts in zip(*blocks, strict=True))
-    return Block(unit_length(features), labels)
+    return Block(l2_normalize(features), labels)
 
 
 @jax.jit
 def _merge(queries: jax.Array, nearest: Nearest, page: Block) -> Nearest:
     k = nearest[0].shape[1]
-    similarities = product(unit_length(queries), page.features.T)
+    similarities = matmul_f32(l2_normalize(queries), page.features.T)
     similarities += jnp.where(page.labels >= 0, 0, -jnp.inf)[None]
     # Selection is slow and a maximum is quick. The k best lie in the k groups with the best maxima.
     groups = similarities.reshape(len(queries), _GROUP, -1)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxcl.losses.batch import product
+from jaxcl.losses.batch import matmul_f32
 from jaxcl.probes.rows import BLOCK_ROWS, Block, Rows
 from jaxcl.probes.scores import TOP
 from jaxcl.probes.settings import ProbeSettings
@@ -102,7 +102,7 @@ def ranking(fit: Fit, rows: Rows) -> np.ndarray:
 
 
 def _logits(weights: jax.Array, features: jax.Array) -> jax.Array:
-    return product(features, weights[:-1]) + weights[-1:]
+    return matmul_f32(features, weights[:-1]) + weights[-1:]
 
 
 @jax.jit
@@ -117,7 +117,9 @@ def _add_block(weights: jax.Array, sums: _Sums, block: Block) -> _Sums:
     probabilities = jnp.where(block.labels[:, None] >= 0, jnp.exp(log_probabilities), 0)
     errors = probabilities - targets
     # (classes, width + 1) until `_finish`: the other way round, XLA transposes the features.
-    gradient = jnp.concatenate([product(errors.T, block.features), errors.sum(0)[:, None]], axis=1)
+    gradient = jnp.concatenate(
+        [matmul_f32(errors.T, block.features), errors.sum(0)[:, None]], axis=1
+    )
     return _Sums(
         sums.loss - jnp.sum(targets * log_probabilities),
         sums.gradient + gradient,
@@ -137,7 +139,7 @@ def _finish(sums: _Sums, weights: jax.Array, count: float, penalty: float) -> _S
 
 @jax.jit
 def _spectrum(sample: jax.Array) -> _Spectrum:
-    values, vectors = jnp.linalg.eigh(product(sample.T, sample) / len(sample))
+    values, vectors = jnp.linalg.eigh(matmul_f32(sample.T, sample) / len(sample))
     return _Spectrum(jnp.maximum(values, 1e-7 * values[-1]), vectors)
 
 
@@ -157,9 +159,9 @@ def _begin(
 def _propose(
     whiten: jax.Array, gradient: jax.Array, position: jax.Array, memory: optax.OptState
 ) -> tuple[jax.Array, jax.Array, jax.Array, optax.OptState]:
-    whitened = product(whiten.T, gradient)
+    whitened = matmul_f32(whiten.T, gradient)
     direction, memory = _LBFGS.update(whitened, memory, position)
-    return direction, product(whiten, direction), jnp.sum(whitened * direction), memory
+    return direction, matmul_f32(whiten, direction), jnp.sum(whitened * direction), memory
 
 
 @jax.jit

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcl.losses.batch import product
+from jaxcl.losses.batch import matmul_f32
 from jaxcl.probes.rows import BLOCK_ROWS, Rows, Scaling
 
 _FLOATS_AT_ONCE = 2**25
@@ -45,14 +45,14 @@ def _fit(
         x, y, ridge = x - x_mean, y - y_mean, penalty * jnp.eye(min(x.shape))
         # (XᵀX + λI)⁻¹ Xᵀ = Xᵀ (XXᵀ + λI)⁻¹, so solve whichever system is smaller.
         if len(x) < x.shape[1]:
-            weights = product(x.T, jnp.linalg.solve(product(x, x.T) + ridge, y))
+            weights = matmul_f32(x.T, jnp.linalg.solve(matmul_f32(x, x.T) + ridge, y))
         else:
-            weights = jnp.linalg.solve(product(x.T, x) + ridge, product(x.T, y))
-        return weights, y_mean - product(x_mean, weights)
+            weights = jnp.linalg.solve(matmul_f32(x.T, x) + ridge, matmul_f32(x.T, y))
+        return weights, y_mean - matmul_f32(x_mean, weights)
 
     return jax.vmap(fit_one)(examples, labels)
 
 
 @jax.jit
 def _classify(weights: jax.Array, biases: jax.Array, queries: jax.Array) -> jax.Array:
-    return jax.vmap(lambda w, b: (product(queries, w) + b).argmax(axis=1))(weights, biases)
+    return jax.vmap(lambda w, b: (matmul_f32(queries, w) + b).argmax(axis=1))(weights, biases)

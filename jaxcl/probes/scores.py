@@ -37,5 +37,5 @@ def mean_and_interval(values: np.ndarray) -> dict[str, Any]:
     mean = float(np.mean(values))
     if len(values) < 2:
         return {"value": mean}
-    reach = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values)))
-    return {"value": mean, "interval": [mean - reach, mean + reach]}
+    margin = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values)))
+    return {"value": mean, "interval": [mean - margin, mean + margin]}

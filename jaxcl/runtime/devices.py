@@ -70,7 +70,7 @@ def _place(tree: Any, sharding: NamedSharding) -> Any:
     return jax.tree.map(lambda leaf: place(np.asarray(leaf)), tree)
 
 
-def own_share(rows: np.ndarray, axis: int = 0) -> np.ndarray:
+def local_shard(rows: np.ndarray, axis: int = 0) -> np.ndarray:
     """Gives the part of a global batch that this host's devices take."""
     return np.split(rows, jax.process_count(), axis)[jax.process_index()]
 

@@ -1,5 +1,6 @@
-"""What jaxcl says while it works, on standard error. Set JAXCL_QUIET=1 to silence it."""
+"""The `jaxcl` logger and progress bars, on standard error. JAXCL_QUIET=1 silences both."""
 
+import logging
 import os
 import sys
 from typing import Any
@@ -13,9 +14,16 @@ class _Bar(tqdm):
     _lock = TqdmDefaultWriteLock.th_lock
 
 
-def say(message: str) -> None:
-    if not os.environ.get("JAXCL_QUIET"):
-        _Bar.write(message, file=sys.stderr)
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not os.environ.get("JAXCL_QUIET"):
+            _Bar.write(self.format(record), file=sys.stderr)
+
+
+logger = logging.getLogger("jaxcl")
+logger.addHandler(_AboveBars())
+logger.setLevel(logging.INFO)
+logger.propagate = False  # Orbax gives the root logger a handler, which would repeat each line.
 
 
 def progress(label: str, total: int, **options: Any) -> tqdm:

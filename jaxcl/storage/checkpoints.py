@@ -13,7 +13,7 @@ from etils import epath
 
 from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import JaxclError, first_line, listing
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage import formats
 from jaxcl.storage.files import copy_files, is_remote, make_folder, read_json
 
@@ -96,7 +96,7 @@ def _newest_sound(folder: epath.Path, read: Callable[[int], object]) -> int | No
                 (folder / str(newer)).rmtree()
             else:
                 (folder / str(newer)).rename(aside)
-            say(f"{fault}\nMoved it to {aside.name}; going on from step {step}.")
+            logger.info(f"{fault}\nMoved it to {aside.name}; going on from step {step}.")
         return step
     if damaged:
         raise damaged[max(damaged)]

@@ -20,7 +20,7 @@ from etils import epath
 
 from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import BusyError, EveryHostError
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.digests import digest
 from jaxcl.storage.files import cache_home, is_remote, write_json
 
@@ -87,7 +87,9 @@ class Lease:
             return
         if time.time() - holder["renewed"] > holder["seconds"] + _SURELY_EXPIRED_SECONDS:
             return
-        say(f"Waiting up to {holder['seconds']:g} s to see if the job on {holder['host']} is alive")
+        logger.info(
+            f"Waiting up to {holder['seconds']:g} s to see if the job on {holder['host']} is alive"
+        )
         deadline = time.monotonic() + holder["seconds"]
         while time.monotonic() < deadline:
             time.sleep(holder["seconds"] / 20)

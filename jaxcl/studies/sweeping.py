@@ -15,7 +15,7 @@ from jaxcl.pipeline.run import complete
 from jaxcl.pipeline.text_models import with_text_model
 from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import BusyError, EveryHostError, JaxclError, first_line
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage import formats
 from jaxcl.storage.files import PathLike, as_path, write_bytes, write_json
 from jaxcl.storage.run_folder import RunFolder
@@ -57,7 +57,7 @@ def sweep(
     if base.harms.study:
         check_study(base, runs, load(with_text_model(base).data))
     for number, run in enumerate(mine, 1):
-        say(f"\nRun {number} of {len(mine)}: {run.name}")
+        logger.info(f"\nRun {number} of {len(mine)}: {run.name}")
         folder = RunFolder(root / run.name)
         hosts.on_leader(functools.partial(_note_failure, folder, _attempt(run, folder, load)))
     return hosts.on_leader(lambda: _conclude(base, root, runs))
@@ -72,7 +72,7 @@ def _attempt(run: Run, folder: RunFolder, load: Loader) -> str | None:
         if out_of_step or isinstance(error, BusyError):
             raise
         cause = str(error) if isinstance(error, JaxclError) else repr(error)
-        say(f"Failed: {cause}")
+        logger.info(f"Failed: {cause}")
         return f"{cause}\n\n{traceback.format_exc()}"
     return None
 
@@ -93,7 +93,7 @@ def _conclude(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, 
     finished = [r for r, s in zip(runs, summary["runs"], strict=True) if s["status"] == "finished"]
     if base.harms.study and (found := audit_study(base, root, finished, len(runs))):
         return summary | {"audit": found}
-    say(f"\nReport: {sweep_page.write(root, summary)}")
+    logger.info(f"\nReport: {sweep_page.write(root, summary)}")
     return summary
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxcl.pipeline.report import write_report
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage import formats
 from jaxcl.storage.compilation import cache_compilations
 from jaxcl.storage.files import PathLike, as_path, write_json
@@ -34,7 +34,7 @@ def check_theory(workdir: PathLike, *, seed: int = 0) -> dict[str, Any]:
         }
     results = formats.stamp("theory", results)
     write_json(record_of("theory", root), results)
-    say(f"Report: {write_report(root)}")
+    logger.info(f"Report: {write_report(root)}")
     return results
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from numpy.typing import ArrayLike
 
-from jaxcl.losses.batch import product, unit_length
+from jaxcl.losses.batch import l2_normalize, matmul_f32
 
 LINKS = ((0.95, 0.4, 0.0), (0.4, 0.95, 0.0), (0.0, 0.0, 0.95))
 _STEPS = 300
@@ -30,8 +30,8 @@ def simulate_blocks(
     edges = np.triu(rng.random((len(blocks),) * 2) < np.asarray(links)[np.ix_(blocks, blocks)], 1)
     start = rng.normal(size=(len(blocks), len(sizes)))
     vectors = _minimise(start, edges | edges.T, np.full(len(blocks), 1 / len(blocks)), temperature)
-    means = unit_length(jax.ops.segment_sum(vectors, blocks))
-    return np.asarray(product(means, means.T))
+    means = l2_normalize(jax.ops.segment_sum(vectors, blocks))
+    return np.asarray(matmul_f32(means, means.T))
 
 
 def limit_of_blocks(
@@ -40,7 +40,7 @@ def limit_of_blocks(
     """Gives the same cosines as the graph grows, when each block is one node of its own weight."""
     shares = np.divide(sizes, np.sum(sizes))
     vectors = _minimise(np.eye(len(shares)), np.asarray(links), shares, temperature)
-    return np.asarray(product(vectors, vectors.T))
+    return np.asarray(matmul_f32(vectors, vectors.T))
 
 
 @jax.jit
@@ -51,16 +51,18 @@ def _minimise(
     positives = weights / jnp.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
 
     def loss(vectors: jax.Array) -> jax.Array:
-        unit = unit_length(vectors)
-        attraction = jnp.sum(unit * product(positives, unit), axis=1) / temperature
+        unit = l2_normalize(vectors)
+        attraction = jnp.sum(unit * matmul_f32(positives, unit), axis=1) / temperature
         # Cosines are at most 1, so this cannot overflow.
-        repulsion = jnp.log(product(jnp.exp((product(unit, unit.T) - 1) / temperature), shares))
+        repulsion = jnp.log(
+            matmul_f32(jnp.exp((matmul_f32(unit, unit.T) - 1) / temperature), shares)
+        )
         return jnp.sum(shares * (repulsion - attraction))
 
     optimizer = optax.adam(optax.cosine_decay_schedule(0.2, _STEPS), b2=0.99)
 
     def step(_: int, state: tuple[jax.Array, optax.OptState]) -> tuple[jax.Array, optax.OptState]:
         updates, memory = optimizer.update(jax.grad(loss)(state[0]), state[1])
-        return unit_length(state[0] + updates), memory
+        return l2_normalize(state[0] + updates), memory
 
     return jax.lax.fori_loop(0, _STEPS, step, (start, optimizer.init(start)))[0]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxcl import losses
-from jaxcl.losses.batch import product
+from jaxcl.losses.batch import matmul_f32
 
 _BATCH = 512
 _RATE = 0.03
@@ -41,7 +41,7 @@ def train_linear(
     phi, alpha = np.broadcast_arrays(np.asarray(phi, np.float32), np.asarray(alpha, np.float32))
     rank = min(rank, len(phi))
     first, second = _descend(jax.random.key(seed), phi, alpha, sigma, rank, steps)
-    return np.asarray(first), np.asarray(product(second, first))
+    return np.asarray(first), np.asarray(matmul_f32(second, first))
 
 
 @functools.partial(jax.jit, static_argnames=("rank", "steps"))
@@ -52,7 +52,7 @@ def _descend(
 
     def loss(layers: list[jax.Array], key: jax.Array) -> jax.Array:
         _, views = sample_views(key, phi, alpha, sigma, _BATCH)
-        z1, z2 = product(views, product(layers[1], layers[0]).T)
+        z1, z2 = matmul_f32(views, matmul_f32(layers[1], layers[0]).T)
         return losses.spectral(z1, z2)
 
     def step(number: jax.Array, layers: list[jax.Array]) -> list[jax.Array]:

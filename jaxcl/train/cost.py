@@ -9,19 +9,19 @@ import jax.extend
 import jax.numpy as jnp
 
 from jaxcl.methods import Batch, Weights
-from jaxcl.methods.model import Learner, initial_weights
+from jaxcl.methods.model import ModelSpec, initial_weights
 from jaxcl.models import Layers
 from jaxcl.runtime.devices import AXIS
 
 
 @functools.cache
-def count_cost(learner: Learner, batch_size: int) -> dict[str, int]:
+def count_cost(spec: ModelSpec, batch_size: int) -> dict[str, int]:
     """Counts parameters, and the FLOPs of convolutions and matrix products: two a multiply-add."""
-    method, network = learner.method, learner.network(Layers(portable=True))
-    weights = jax.eval_shape(initial_weights, learner, 0)
+    method, network = spec.method, spec.network(Layers(portable=True))
+    weights = jax.eval_shape(initial_weights, spec, 0)
 
     def gradients(weights: Weights) -> Any:
-        views = [jnp.repeat(learner.blank_inputs(), batch_size, axis=0)] * method.num_views
+        views = [jnp.repeat(spec.blank_inputs(), batch_size, axis=0)] * method.num_views
         rows, keys = jnp.arange(batch_size), jax.random.split(jax.random.key(0), batch_size)
         batch = Batch(views, rows, rows, keys, AXIS)
         return jax.grad(lambda p: method.loss(network, weights._replace(params=p), batch)[0])(

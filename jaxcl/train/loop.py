@@ -10,7 +10,7 @@ import numpy as np
 from jaxcl.data.feed import Feed
 from jaxcl.runtime import devices
 from jaxcl.runtime.errors import Stopped
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.runtime.memory import if_memory_runs_out
 from jaxcl.storage import checkpoints
 from jaxcl.storage.lease import Lease
@@ -18,9 +18,9 @@ from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.monitors import KnnMonitor
 from jaxcl.train.plan import Plan
 from jaxcl.train.recorder import Recorder, diverged
-from jaxcl.train.state import State, initial_state
+from jaxcl.train.state import TrainState, initial_state
 from jaxcl.train.step import Metrics, build_step
-from jaxcl.train.stopping import Watch
+from jaxcl.train.stopping import PreemptionHandler
 
 _LESS_MEMORY = "lower train.batch_size, or set model.remat=True or data.placement=stream"
 
@@ -32,12 +32,12 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
     state = _starting_state(plan, folder)
     start = int(state.progress.step)
     if start == total:
-        say(f"Pretraining is already at its last step, {total}")
+        logger.info(f"Pretraining is already at its last step, {total}")
         return
     feed = Feed(dataset.train, dataset.label, experiment.data, plan.mesh)
     steps = plan.steps_from(start, feed.is_resident)
     place = "on the device" if feed.is_resident else "streamed"
-    say(
+    logger.info(
         f"Training {experiment.model.encoder} with {experiment.method.name} on "
         f"{len(plan.order.rows):,} examples, {place}, in {plan.precision}"
         + (f", resuming at step {start}" if start else "")
@@ -46,23 +46,23 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
     take_steps = build_step(
         plan.mesh, plan.precision, steps.step, **plan.recipe.kernels.compiler_options
     )
-    state, numbers = devices.replicate((state, plan.recipe), plan.mesh)
+    state, step_config = devices.replicate((state, plan.recipe), plan.mesh)
     saving, monitor = experiment.checkpoint, KnnMonitor(plan, start)
     with (
-        Watch(plan.mesh, saving.every_minutes) as watch,
+        PreemptionHandler(plan.mesh, saving.every_minutes) as preemption,
         Recorder(plan, feed, folder, lease, start) as recorder,
         contextlib.closing(feed.dispatches(plan.order, steps)) as dispatches,
     ):
         pending: list[Metrics] = []
         logged_step, logged_at, overdue = start, time.perf_counter(), False
         for first, (data, indices) in zip(steps, dispatches, strict=True):
-            state, metrics = take_steps(state, data, indices, numbers)
+            state, metrics = take_steps(state, data, indices, step_config)
             pending.append(metrics)
-            step, orders = first + steps.step, watch.after(metrics)
+            step, request = first + steps.step, preemption.after(metrics)
             recorder.profile(step, metrics)
-            overdue |= orders.time_to_save
+            overdue |= request.time_to_save
             is_due = bool(saving.every_steps and step % saving.every_steps == 0)
-            save = is_due or step == total or orders.signal
+            save = is_due or step == total or request.signal
             if not (save or step % experiment.log.every_steps == 0):
                 continue
 
@@ -71,23 +71,23 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
             images = (step - logged_step) * experiment.train.batch_size
             values["epoch"] = step / plan.order.steps_per_epoch
             values["images_per_second"] = images / (now - logged_at)
-            if not orders.signal:
+            if not request.signal:
                 values |= monitor.measure(step, state.weights)
             recorder.log(step, values)
             pending, logged_step, logged_at = [], step, now
             if save or overdue:
                 recorder.save(step, state)
                 overdue = False
-            if orders.signal:
+            if request.signal:
                 break
-    if received := watch.last_signal():
+    if received := preemption.last_signal():
         raise Stopped(received, f"saved step {step}")
 
 
-def _starting_state(plan: Plan, folder: RunFolder) -> State:
+def _starting_state(plan: Plan, folder: RunFolder) -> TrainState:
     shapes = jax.eval_shape(initial_state, plan.recipe)
     saved = checkpoints.read_newest(folder.checkpoints, shapes._asdict())
-    return initial_state(plan.recipe, plan.encoder) if saved is None else State(**saved)
+    return initial_state(plan.recipe, plan.encoder) if saved is None else TrainState(**saved)
 
 
 def _wait_for(pending: Sequence[Metrics], step: int) -> dict[str, float]:

@@ -18,7 +18,7 @@ from jaxcl.probes.rows import Rows, Scaling
 from jaxcl.storage.files import write_bytes
 from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.plan import Plan
-from jaxcl.train.state import Recipe
+from jaxcl.train.state import StepConfig
 from jaxcl.train.step import Metrics, make_batch
 
 _SAMPLES = 12
@@ -44,9 +44,9 @@ def save_sample_views(plan: Plan, feed: Feed, folder: RunFolder) -> None:
 
 @jax.jit
 def _first_views(
-    examples: dict[str, jax.Array], rows: jax.Array, recipe: Recipe
+    examples: dict[str, jax.Array], rows: jax.Array, step_config: StepConfig
 ) -> list[jax.Array]:
-    return list(make_batch(Streamed(examples), rows, recipe, 0, None).views)
+    return list(make_batch(Streamed(examples), rows, step_config, 0, None).views)
 
 
 class KnnMonitor:
@@ -61,9 +61,7 @@ class KnnMonitor:
             return {}
         self._last = step
         dataset, experiment = self._plan.dataset, self._plan.experiment
-        embedder = Embedder(
-            self._plan.recipe.learner, weights, self._plan.mesh, self._plan.precision
-        )
+        embedder = Embedder(self._plan.recipe.spec, weights, self._plan.mesh, self._plan.precision)
 
         def embed(split: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             rows = rows[split.columns[dataset.label][rows] >= 0]

@@ -16,7 +16,7 @@ from jaxcl.runtime.errors import JaxclError, counted
 from jaxcl.runtime.precision import Precision
 from jaxcl.train.config import TrainConfig
 from jaxcl.train.rarity import crowding_in
-from jaxcl.train.state import Recipe
+from jaxcl.train.state import StepConfig
 
 _STEPS_PER_DISPATCH = 10
 
@@ -28,7 +28,7 @@ class Plan[Config: TrainConfig]:
     mesh: Mesh
     precision: Precision
     order: Order
-    recipe: Recipe
+    recipe: StepConfig
     encoder: dict[str, Any] | None = None  # Variables to start from.
 
     def steps_from(self, start: int, resident: bool) -> range:
@@ -73,9 +73,9 @@ def make_plan[Config: TrainConfig](
     total = train.steps or train.epochs * full_epoch
     # A run that is cut short must still reach its peak rate.
     warmup = min(round(train.warmup_epochs * full_epoch), total // 2)
-    learner = experiment.learner(dataset.num_classes, len(dataset.train))
-    recipe = experiment.recipe(learner, total, order.steps_per_epoch, warmup, mesh)
-    return Plan(experiment, dataset, mesh, experiment.precision_on(mesh), order, recipe)
+    spec = experiment.model_spec(dataset.num_classes, len(dataset.train))
+    step_config = experiment.step_config(spec, total, order.steps_per_epoch, warmup, mesh)
+    return Plan(experiment, dataset, mesh, experiment.precision_on(mesh), order, step_config)
 
 
 def training_rows(experiment: TrainConfig, dataset: Dataset) -> np.ndarray:

@@ -17,7 +17,7 @@ from jaxcl.storage.run_folder import RunFolder
 from jaxcl.train.logbook import Logbook
 from jaxcl.train.monitors import Profiler, save_sample_views
 from jaxcl.train.plan import Plan
-from jaxcl.train.state import State
+from jaxcl.train.state import TrainState
 from jaxcl.train.step import Metrics
 
 
@@ -55,7 +55,7 @@ class Recorder(contextlib.AbstractContextManager["Recorder"]):
 
         hosts.on_leader(write)
 
-    def save(self, step: int, state: State) -> None:
+    def save(self, step: int, state: TrainState) -> None:
         # A copy on the host is safe from donation, and names no device.
         state = jax.tree.map(np.array, jax.device_get(state))
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):

@@ -9,16 +9,16 @@ from flax.training.dynamic_scale import DynamicScale
 
 from jaxcl.augment import ViewPair
 from jaxcl.methods import Weights
-from jaxcl.methods.model import Learner, initial_weights
+from jaxcl.methods.model import ModelSpec, initial_weights
 from jaxcl.models.kernels import KernelSettings
 from jaxcl.runtime.settings import TRACED, Settings
 from jaxcl.train.optimizers import OptimizerSettings, make_optimizer
 
 
-class Recipe(Settings):
+class StepConfig(Settings):
     """All that decides a step. Its pytree leaves are the numbers that need no new compilation."""
 
-    learner: Learner
+    spec: ModelSpec
     views: ViewPair
     optimizer: OptimizerSettings
     kernels: KernelSettings = KernelSettings()
@@ -37,14 +37,14 @@ class Progress(NamedTuple):
     steps_since_overflow: jax.Array
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     weights: Weights
     progress: Progress
 
 
 @jax.jit
-def initial_state(recipe: Recipe, encoder: dict[str, Any] | None = None) -> State:
-    weights = initial_weights(recipe.learner, recipe.seed, encoder)
-    optimizer = make_optimizer(recipe.optimizer, 1.0).init(weights.params)
+def initial_state(step_config: StepConfig, encoder: dict[str, Any] | None = None) -> TrainState:
+    weights = initial_weights(step_config.spec, step_config.seed, encoder)
+    optimizer = make_optimizer(step_config.optimizer, 1.0).init(weights.params)
     scale = jnp.float32(DynamicScale().scale)
-    return State(weights, Progress(jnp.int32(0), optimizer, scale, jnp.int32(0)))
+    return TrainState(weights, Progress(jnp.int32(0), optimizer, scale, jnp.int32(0)))

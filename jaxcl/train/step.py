@@ -12,42 +12,42 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxcl.augment import row_keys, views_of
 from jaxcl.data.feed import Resident, Streamed
-from jaxcl.losses.batch import global_size, places
+from jaxcl.losses.batch import global_indices, global_size
 from jaxcl.methods import Batch, Outcome, Weights
 from jaxcl.models import Layers
 from jaxcl.runtime.devices import AXIS
 from jaxcl.runtime.precision import Precision
 from jaxcl.train.optimizers import learning_rate, make_optimizer
-from jaxcl.train.state import Progress, Recipe, State
+from jaxcl.train.state import Progress, StepConfig, TrainState
 
 Metrics = dict[str, jax.Array]
 Data = Resident | Streamed
 
 
 def device_step(
-    state: State,
+    state: TrainState,
     data: Data,
     indices: jax.Array,
-    numbers: Recipe,
+    step_config: StepConfig,
     *,
     axis_name: str = AXIS,
     precision: Precision = "float32",
-) -> tuple[State, Metrics]:
+) -> tuple[TrainState, Metrics]:
     """Takes one step on one device's rows, inside `jax.pmap` or `jax.shard_map`.
 
     Args:
       state: equal on every device, as is the state returned.
       data: the whole training set, or this device's examples for this step.
       indices: (N,) this device's rows of the global batch.
-      numbers: the recipe, equal on every device.
+      step_config: equal on every device.
       axis_name: the mapped axis.
       precision: the type in which the network computes.
     """
     weights, progress = state
-    method = numbers.learner.method
-    network = numbers.learner.network(Layers(precision, axis_name, kernels=numbers.kernels))
+    method = step_config.spec.method
+    network = step_config.spec.network(Layers(precision, axis_name, kernels=step_config.kernels))
     with jax.named_scope("views"):
-        batch = make_batch(data, indices, numbers, progress.step, axis_name, precision)
+        batch = make_batch(data, indices, step_config, progress.step, axis_name, precision)
 
     def loss_of(params: Any) -> tuple[jax.Array, Outcome]:
         params = jax.tree.map(functools.partial(_shared, axis_name), params)
@@ -68,23 +68,29 @@ def device_step(
     with jax.named_scope("update"):
         batch_size = global_size(len(indices), axis_name)
         rate = learning_rate(
-            numbers.optimizer, batch_size, progress.step, numbers.warmup_steps, numbers.total_steps
+            step_config.optimizer,
+            batch_size,
+            progress.step,
+            step_config.warmup_steps,
+            step_config.total_steps,
         )
-        weights, optimizer = _update(state, gradients, outcome, rate, numbers)
+        weights, optimizer = _update(state, gradients, outcome, rate, step_config)
         metrics = {"loss": loss, "learning_rate": rate, **outcome.metrics}
         if precision == "float16":  # An overflow skips the update, and lowers the scale.
             keep = functools.partial(jnp.where, is_finite)
             before = (state.weights, progress.optimizer)
             weights, optimizer = jax.tree.map(keep, (weights, optimizer), before)
             metrics |= {"loss_scale": progress.loss_scale, "skipped": 1.0 - is_finite}
-        weights = _end_epoch_if_due(weights, progress, numbers)
-    return State(weights, progress._replace(step=progress.step + 1, optimizer=optimizer)), metrics
+        weights = _end_epoch_if_due(weights, progress, step_config)
+    return TrainState(
+        weights, progress._replace(step=progress.step + 1, optimizer=optimizer)
+    ), metrics
 
 
 def make_batch(
     data: Data,
     indices: jax.Array,
-    numbers: Recipe,
+    step_config: StepConfig,
     step: jax.Array | int,
     axis_name: str | None,
     precision: Precision = "float32",
@@ -92,11 +98,11 @@ def make_batch(
     examples = data.examples
     if isinstance(data, Resident):
         examples = {name: values[indices] for name, values in examples.items()}
-    keys = row_keys(numbers.seed, step, places(len(indices), axis_name))
-    learner = numbers.learner
-    count = learner.method.num_views
+    keys = row_keys(step_config.seed, step, global_indices(len(indices), axis_name))
+    spec = step_config.spec
+    count = spec.method.num_views
     views, keys = views_of(
-        examples, keys, numbers.views, learner.overlay, learner.image_size, count, precision
+        examples, keys, step_config.views, spec.overlay, spec.image_size, count, precision
     )
     return Batch(views, examples["label"], indices, keys, axis_name)
 
@@ -118,22 +124,22 @@ _shared.defvjp(lambda _, param: (param, None), _mean_gradient)
 
 
 def _update(
-    state: State, gradients: Any, outcome: Outcome, rate: jax.Array, numbers: Recipe
+    state: TrainState, gradients: Any, outcome: Outcome, rate: jax.Array, step_config: StepConfig
 ) -> tuple[Weights, optax.OptState]:
     params, progress = state.weights.params, state.progress
-    transform = make_optimizer(numbers.optimizer, rate)
+    transform = make_optimizer(step_config.optimizer, rate)
     updates, optimizer = transform.update(gradients, progress.optimizer, params)
     weights = Weights(optax.apply_updates(params, updates), outcome.batch_stats, outcome.extra)
-    last = numbers.total_steps - 1
+    last = step_config.total_steps - 1
     done = jnp.where(progress.step < last, progress.step / last, 1.0)
-    return weights._replace(extra=numbers.learner.method.after_step(weights, done)), optimizer
+    return weights._replace(extra=step_config.spec.method.after_step(weights, done)), optimizer
 
 
-def _end_epoch_if_due(weights: Weights, progress: Progress, numbers: Recipe) -> Weights:
+def _end_epoch_if_due(weights: Weights, progress: Progress, step_config: StepConfig) -> Weights:
     if not jax.tree.leaves(weights.extra):
         return weights
-    is_due = (progress.step + 1) % numbers.steps_per_epoch == 0
-    extra = lax.cond(is_due, numbers.learner.method.after_epoch, lambda w: w.extra, weights)
+    is_due = (progress.step + 1) % step_config.steps_per_epoch == 0
+    extra = lax.cond(is_due, step_config.spec.method.after_epoch, lambda w: w.extra, weights)
     return weights._replace(extra=extra)
 
 
@@ -141,18 +147,18 @@ def _end_epoch_if_due(weights: Weights, progress: Progress, numbers: Recipe) -> 
 def build_step(
     mesh: Mesh, precision: Precision, steps_per_dispatch: int = 1, **compiler_options: bool
 ) -> jax.stages.Wrapped:
-    """Compiles `step(state, data, indices, numbers) -> (state, metrics)` across the mesh.
+    """Compiles `step(state, data, indices, step_config) -> (state, metrics)` across the mesh.
 
     `indices` is (steps_per_dispatch, global batch), and so are the leading axes of streamed data.
     Each metric is (steps_per_dispatch,). The state is donated.
     """
 
     def several_steps(
-        state: State, data: Data, indices: jax.Array, numbers: Recipe
-    ) -> tuple[State, Metrics]:
-        def one_step(state: State, place: Any) -> tuple[State, Metrics]:
+        state: TrainState, data: Data, indices: jax.Array, step_config: StepConfig
+    ) -> tuple[TrainState, Metrics]:
+        def one_step(state: TrainState, place: Any) -> tuple[TrainState, Metrics]:
             here = data if isinstance(data, Resident) else jax.tree.map(lambda x: x[place], data)
-            return device_step(state, here, indices[place], numbers, precision=precision)
+            return device_step(state, here, indices[place], step_config, precision=precision)
 
         if steps_per_dispatch > 1:
             return lax.scan(one_step, state, jnp.arange(steps_per_dispatch))
@@ -160,8 +166,8 @@ def build_step(
         return state, jax.tree.map(lambda value: value[None], metrics)
 
     def step(
-        state: State, data: Data, indices: jax.Array, numbers: Recipe
-    ) -> tuple[State, Metrics]:
+        state: TrainState, data: Data, indices: jax.Array, step_config: StepConfig
+    ) -> tuple[TrainState, Metrics]:
         everywhere, by_row = PartitionSpec(), PartitionSpec(None, AXIS)
         specs = (
             everywhere,
@@ -172,6 +178,6 @@ def build_step(
         mapped = jax.shard_map(
             several_steps, mesh=mesh, in_specs=specs, out_specs=everywhere, check_vma=False
         )
-        return mapped(state, data, indices, numbers)
+        return mapped(state, data, indices, step_config)
 
     return jax.jit(step, donate_argnums=0, compiler_options=compiler_options)

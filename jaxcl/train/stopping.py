@@ -16,13 +16,13 @@ from jaxcl.runtime import devices, hosts
 _DISPATCHES_AHEAD = 3  # Enough to keep the devices busy, and few enough to stop promptly.
 
 
-class Orders(NamedTuple):
+class StopRequest(NamedTuple):
     signal: int  # That a host received, or 0.
     time_to_save: bool
 
 
-class Watch(contextlib.AbstractContextManager["Watch"]):
-    """Turns SIGTERM, Ctrl-C and the clock into orders. A second signal has its usual effect."""
+class PreemptionHandler(contextlib.AbstractContextManager["PreemptionHandler"]):
+    """Turns SIGTERM, Ctrl-C and the clock into requests. A second signal has its usual effect."""
 
     def __init__(self, mesh: Mesh, save_minutes: float | None) -> None:
         self._mesh, self._seconds = mesh, 60 * (save_minutes or np.inf)
@@ -33,27 +33,27 @@ class Watch(contextlib.AbstractContextManager["Watch"]):
         self._ahead = 0 if is_lone_cpu else _DISPATCHES_AHEAD
         self._underway: collections.deque[tuple[Any, Any]] = collections.deque()
 
-    def after(self, dispatched: Any) -> Orders:
+    def after(self, dispatched: Any) -> StopRequest:
         # Not before the first dispatch: while that compiles, there is nothing to save.
         if not self._usual and threading.current_thread() is threading.main_thread():
             self._usual = {
                 n: signal.signal(n, self._receive) for n in (signal.SIGTERM, signal.SIGINT)
             }
-        wishes = np.array([self._signal, time.monotonic() - self._saved_at >= self._seconds], "i")
-        if wishes[1]:
+        requests = np.array([self._signal, time.monotonic() - self._saved_at >= self._seconds], "i")
+        if requests[1]:
             self._saved_at = time.monotonic()
-        if hosts.are_several():  # The devices combine all hosts' wishes, so none waits for them.
-            each = np.tile(wishes, (len(self._mesh.local_devices), 1))
+        if hosts.are_several():  # The devices combine all hosts' requests, so none waits for them.
+            each = np.tile(requests, (len(self._mesh.local_devices), 1))
             self._underway.append((dispatched, _strongest(devices.join_hosts(each, self._mesh))))
-            wishes = np.zeros_like(wishes)
+            requests = np.zeros_like(requests)
         else:
             self._underway.append((dispatched, 0))
         if len(self._underway) > self._ahead:
-            wishes = np.maximum(wishes, jax.block_until_ready(self._underway.popleft())[1])
-        return Orders(int(wishes[0]), bool(wishes[1]))
+            requests = np.maximum(requests, jax.block_until_ready(self._underway.popleft())[1])
+        return StopRequest(int(requests[0]), bool(requests[1]))
 
     def last_signal(self) -> int:
-        """Gives any signal that came too late to be an order."""
+        """Gives any signal that came too late to be acted on."""
         return max(hosts.gather(lambda: self._signal))
 
     def _receive(self, number: int, _: object) -> None:
@@ -66,5 +66,5 @@ class Watch(contextlib.AbstractContextManager["Watch"]):
 
 
 @jax.jit
-def _strongest(wishes: jax.Array) -> jax.Array:
-    return wishes.max(axis=0)
+def _strongest(requests: jax.Array) -> jax.Array:
+    return requests.max(axis=0)

@@ -18,10 +18,10 @@ from tests import samples
 
 
 def apply_directly(workdir, tiny, images):
-    learner = jaxcl.load_config({}, tiny).learner(3, 60)
-    shapes = jax.eval_shape(initial_weights, learner, 0)
+    spec = jaxcl.load_config({}, tiny).model_spec(3, 60)
+    shapes = jax.eval_shape(initial_weights, spec, 0)
     weights = checkpoints.read_item(RunFolder(workdir).checkpoints, 6, "weights", shapes)
-    return jax.jit(learner.network(Layers()).apply)(weights.variables, images / np.float32(255))
+    return jax.jit(spec.network(Layers()).apply)(weights.variables, images / np.float32(255))
 
 
 @pytest.mark.parametrize("count", [13, 3])

@@ -45,8 +45,8 @@ def test_barlow_twins_and_vicreg_equal_their_definitions(shape):
 def test_slimmed_losses_send_each_view_through_the_branch_that_the_formulas_say(name):
     extra = {"sacl_xd": {"alpha": 0.6, "diagonal_weight": 0.5}, "sacl_log": {"gamma": 0.3}}
     settings = {f"method.{key}": value for key, value in extra.get(name, {}).items()}
-    learner = jaxcl.load_config({}, samples.TINY | settings | {"method.name": name}).learner(2, 1)
-    host, method = learner.network(Layers(portable=True)), learner.method
+    spec = jaxcl.load_config({}, samples.TINY | settings | {"method.name": name}).model_spec(2, 1)
+    host, method = spec.network(Layers(portable=True)), spec.method
     views = list(RNG.random((2, 8, 8, 8, 3), np.float32))
 
     @jax.jit
@@ -56,9 +56,7 @@ def test_slimmed_losses_send_each_view_through_the_branch_that_the_formulas_say(
         passes = [m.apply(v, x, True, mutable=True) for m, v in branches for x in views]
         return method.loss(host, weights, batch), [p[0]["post"] for p in passes], passes[3][1]
 
-    (loss, outcome), (za, tb, ta, zb), updated = jax.device_get(
-        evaluate(initial_weights(learner, 0))
-    )
+    (loss, outcome), (za, tb, ta, zb), updated = jax.device_get(evaluate(initial_weights(spec, 0)))
     expected = {
         "sacl": twins(za, zb),
         "sacl_xd": 0.6 * twins(za, zb) + 0.2 * (twins(za, ta, 0.5) + twins(zb, tb, 0.5)),

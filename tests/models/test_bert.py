@@ -27,9 +27,9 @@ def test_a_model_by_name_gives_the_tokens_and_outputs_of_transformers(name, pool
 
     settings = {"model.weights": name, "model.bert.pooling": pooling, "data.max_tokens": 32}
     experiment = with_text_model(jaxcl.load_config("simcse", settings))
-    tokens, learner = tokenise(TEXTS, experiment.data), experiment.learner(2, 1)
-    weights = initial_weights(learner, 0, starting_encoder(experiment))
-    found = jax.jit(learner.network(Layers()).apply)(weights.variables, tokens)["pre"]
+    tokens, spec = tokenise(TEXTS, experiment.data), experiment.model_spec(2, 1)
+    weights = initial_weights(spec, 0, starting_encoder(experiment))
+    found = jax.jit(spec.network(Layers()).apply)(weights.variables, tokens)["pre"]
 
     options = {"padding": True, "truncation": True, "max_length": 32, "return_tensors": "pt"}
     inputs = transformers.AutoTokenizer.from_pretrained(name)(TEXTS, **options)

@@ -15,9 +15,9 @@ PHOTOS = np.stack(load_sample_images().images)[:, 100:324, 200:424] / np.float32
 
 def features(settings, images):
     experiment = jaxcl.load_config({}, settings)
-    learner = experiment.learner(2, 1)
-    weights = initial_weights(learner, 0, starting_encoder(experiment))
-    return jax.jit(learner.network(Layers()).apply)(weights.variables, images)["pre"]
+    spec = experiment.model_spec(2, 1)
+    weights = initial_weights(spec, 0, starting_encoder(experiment))
+    return jax.jit(spec.network(Layers()).apply)(weights.variables, images)["pre"]
 
 
 def torch_features(model):

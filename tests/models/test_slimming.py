@@ -45,16 +45,16 @@ def shapes(network):
 def test_the_slim_network_equals_the_host_with_the_other_channels_silenced(name, monkeypatch):
     """If coupled layers kept different channels, sums and gates would pair them wrongly."""
     monkeypatch.setitem(ENCODERS, name, SHALLOW[name])
-    host, slim = networks(name, width=0.5)
-    rng, slimming = np.random.default_rng(0), Slimming.of(host)
-    variables = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape).astype("f"), shapes(host))
+    supernet, slim = networks(name, width=0.5)
+    rng, slimming = np.random.default_rng(0), Slimming.of(supernet)
+    variables = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape).astype("f"), shapes(supernet))
 
     @jax.jit
     def both(variables):
         channels = slimming.choose(variables["params"])
         cut = {kind: slimming.gather(tree, channels) for kind, tree in variables.items()}
         silenced = variables | {"params": masked(slimming, variables["params"], channels)}
-        pairs = ((slim, cut), (host, silenced), (host, variables))
+        pairs = ((slim, cut), (supernet, silenced), (supernet, variables))
         return [m.apply(v, IMAGES, True, mutable="batch_stats")[0]["post"] for m, v in pairs]
 
     found, expected, whole = both(variables)
@@ -64,20 +64,24 @@ def test_the_slim_network_equals_the_host_with_the_other_channels_silenced(name,
 
 @pytest.mark.parametrize("encoder", ["resnet20", "mobilenet_v3_small"])
 def test_the_gathered_weights_have_the_ordinary_networks_shapes(encoder):
-    host, slim = networks(encoder, widening=1.5)
-    slimming = Slimming.of(host)
-    cut = jax.eval_shape(lambda p: slimming.gather(p, slimming.choose(p)), shapes(host)["params"])
+    supernet, slim = networks(encoder, widening=1.5)
+    slimming = Slimming.of(supernet)
+    cut = jax.eval_shape(
+        lambda p: slimming.gather(p, slimming.choose(p)), shapes(supernet)["params"]
+    )
     assert cut == shapes(slim)["params"]
     if encoder == "resnet20":  # Three residual streams, and the inside of nine blocks.
         assert len(slimming.kept) == 12
 
 
 def test_the_channels_of_largest_l1_norm_are_kept():
-    host, _ = networks("small", width=0.125)
+    supernet, _ = networks("small", width=0.125)
     rng = np.random.default_rng(0)
-    params = jax.tree.map(lambda x: rng.normal(size=x.shape).astype("f"), shapes(host)["params"])
+    params = jax.tree.map(
+        lambda x: rng.normal(size=x.shape).astype("f"), shapes(supernet)["params"]
+    )
     norms = np.abs(params["encoder"]["conv2"]["kernel"]).sum((0, 1, 2))
-    chosen = jax.jit(Slimming.of(host).choose)(params)["encoder.conv2"]
+    chosen = jax.jit(Slimming.of(supernet).choose)(params)["encoder.conv2"]
     assert chosen.tolist() == sorted(np.argsort(-norms)[:8])
 
 
@@ -112,7 +116,7 @@ def test_a_run_resumes_exactly_across_a_refresh_and_ships_the_slim_network(tmp_p
     assert cost["encoder_parameters"] == 3 * 4 * 9 + (4 * 8 + 8 * 16 + 16 * 16) * 9 + 2 * 44
     assert np.load(tmp_path / "features/test/pre.npy").shape == (13, 16)
 
-    like = jax.eval_shape(initial_weights, jaxcl.load_config({}, settings).learner(3, 60), 0)
+    like = jax.eval_shape(initial_weights, jaxcl.load_config({}, settings).model_spec(3, 60), 0)
     early, late = (
         checkpoints.read_item(RunFolder(tmp_path).checkpoints, s, "weights", like).extra
         for s in (2, 4)
@@ -127,9 +131,9 @@ def test_a_run_resumes_exactly_across_a_refresh_and_ships_the_slim_network(tmp_p
 def test_flops_are_those_of_the_layers_forward_and_back():
     def flops(method):
         settings = {"method.name": method, "model.head": "linear", "model.head_output": 1}
-        return count_cost(jaxcl.load_config({}, settings).learner(2, 1), 8)["flops_per_step"]
+        return count_cost(jaxcl.load_config({}, settings).model_spec(2, 1), 8)["flops_per_step"]
 
     layers = [32**2 * 3 * 32, 16**2 * 32 * 64, 8**2 * 64 * 128, 4**2 * 128 * 128]
-    first, slim, host = 2 * 9 * layers[0], 2 * 9 * sum(layers[1:]), 4 * 2 * 9 * sum(layers[1:])
+    first, slim, supernet = 2 * 9 * layers[0], 2 * 9 * sum(layers[1:]), 4 * 2 * 9 * sum(layers[1:])
     assert flops("barlow_twins") == pytest.approx(16 * (2 * first + 3 * slim), rel=0.01)
-    assert flops("sacl_xd") == pytest.approx(8 * (9 * first + 4 * (slim + host)), rel=0.01)
+    assert flops("sacl_xd") == pytest.approx(8 * (9 * first + 4 * (slim + supernet)), rel=0.01)

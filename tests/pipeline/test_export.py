@@ -95,7 +95,7 @@ def torch_features(model, images):
 )
 def test_timm_has_as_many_parameters_and_gives_the_same_features(encoder, size, tmp_path):
     experiment = jaxcl.load_config({}, {"model.encoder": encoder, "data.image_size": size})
-    learner, rng = experiment.learner(2, 1), np.random.default_rng(0)
+    spec, rng = experiment.model_spec(2, 1), np.random.default_rng(0)
     images = rng.random((4, size, size, 3), np.float32)
 
     def draw(path, leaf):
@@ -103,10 +103,10 @@ def test_timm_has_as_many_parameters_and_gives_the_same_features(encoder, size, 
             return rng.uniform(-0.2, 0.2, leaf.shape).astype("f") + 0.5 * (path[-1].key == "scale")
         return rng.standard_normal(leaf.shape, "f") / (leaf.size / leaf.shape[-1]) ** 0.5
 
-    variables = jax.tree.map_with_path(draw, jax.eval_shape(initial_weights, learner, 0).variables)
+    variables = jax.tree.map_with_path(draw, jax.eval_shape(initial_weights, spec, 0).variables)
     # With statistics that do not fit the weights, the image would fade out on the way.
     network, zeros = (
-        learner.network(Layers()),
+        spec.network(Layers()),
         jax.tree.map(np.zeros_like, variables["batch_stats"]),
     )
     train = jax.jit(lambda v: network.apply(v, images, True, mutable="batch_stats")[1])

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxcl.data.settings import DataSettings
 from jaxcl.runtime.devices import GIB
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 
 _SUFFIX = ".jaxcl-pixels"
 _CHECKSUM_BYTES = 4
@@ -47,7 +47,7 @@ class ImageCache:
             reason = f"they need {needed / GIB:.1f} GiB, more than data.cache_gib or the free disk"
         except OSError as error:
             reason = error.strerror or str(error)
-        say(f"Not keeping decoded images in {path.parent}: {reason}")
+        logger.info(f"Not keeping decoded images in {path.parent}: {reason}")
         return None
 
     def read_into(self, row: int, image: np.ndarray) -> bool:

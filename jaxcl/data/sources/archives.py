@@ -12,7 +12,7 @@ from jaxcl.data.sources.folders import is_clutter
 from jaxcl.data.sources.index import signature
 from jaxcl.data.splits import usual_role
 from jaxcl.runtime.errors import JaxclError
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.digests import digest
 from jaxcl.storage.files import cache_home
 
@@ -20,7 +20,7 @@ from jaxcl.storage.files import cache_home
 def unpacked(path: epath.Path) -> epath.Path:
     root = cache_home() / "unpacked" / digest(str(path), signature(str(path)))
     if not root.exists():
-        say(f"Unpacking {path} into {root}")
+        logger.info(f"Unpacking {path} into {root}")
         root.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
             _extract(path, Path(scratch) / "files")

@@ -13,7 +13,7 @@ from jaxcl.data.settings import DataSettings
 from jaxcl.data.sources.image_files import FileList, read_files
 from jaxcl.data.splits import match_splits, usual_role, usual_roles
 from jaxcl.runtime.errors import JaxclError, counted, listing
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 from jaxcl.storage.files import is_remote
 
 _IMAGE_SUFFIXES = frozenset(
@@ -52,7 +52,9 @@ def read(root: epath.Path, settings: DataSettings) -> Source:
     known = set(map(clean_text, set(_class_folders(paths["train"], prefixes["train"])))) - {""}
     if len(known) < 2 or not settings.folders_are_classes:
         return read_files(root, {name: FileList(paths[name], {}) for name in paths}, settings)
-    say(f"Taking {len(known)} subfolders as classes (data.folders_are_classes=False to stop that)")
+    logger.info(
+        f"Taking {len(known)} subfolders as classes (data.folders_are_classes=False to stop that)"
+    )
     labels = {name: np.array(_class_folders(paths[name], prefixes[name], known)) for name in paths}
     return read_files(root, {n: FileList(paths[n], {"label": labels[n]}) for n in paths}, settings)
 
@@ -96,9 +98,11 @@ def _say_ignored(root: epath.Path, others: list[str], outside: int, read: Iterab
     if outside:
         counts.append(f"{counted(outside, 'image')} outside {' and '.join(read)}")
     if counts:
-        say(f"Ignoring in {root}: {listing(counts)}")
+        logger.info(f"Ignoring in {root}: {listing(counts)}")
     if sources := [path for path in others if _kind_of(path) in _MAY_HOLD_LABELS]:
-        say(f"To read {listing(sources, 3)}, name it as data.source; save a spreadsheet as CSV")
+        logger.info(
+            f"To read {listing(sources, 3)}, name it as data.source; save a spreadsheet as CSV"
+        )
 
 
 def _kind_of(path: str) -> str:

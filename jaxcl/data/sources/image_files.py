@@ -15,7 +15,7 @@ from jaxcl.data.settings import DataSettings
 from jaxcl.data.sources.index import Index, signature
 from jaxcl.data.workers import worker_pool
 from jaxcl.runtime.errors import JaxclError, counted, listing
-from jaxcl.runtime.logs import progress, say
+from jaxcl.runtime.logs import logger, progress
 from jaxcl.storage.files import is_remote
 
 _FILES_A_TASK = 32
@@ -46,7 +46,7 @@ def read_files(root: epath.Path, lists: Mapping[str, FileList], settings: DataSe
         splits[name] = split.take(is_sound)
         if broken and settings.skip_broken:
             skipped = counted(len(broken), "broken file")
-            say(f"Skipping {skipped} of {name}{_by_group(split.take(~is_sound))}")
+            logger.info(f"Skipping {skipped} of {name}{_by_group(split.take(~is_sound))}")
     if faults and not settings.skip_broken:
         lines = "".join(f"\n  {path}: {cause}" for path, cause in faults.items())
         raise JaxclError(

@@ -16,7 +16,7 @@ from jaxcl.data.sources.listed_paths import locate
 from jaxcl.data.sources.table_file import read_table
 from jaxcl.data.splits import match_splits, usual_role, usual_roles
 from jaxcl.runtime.errors import JaxclError, counted, listing
-from jaxcl.runtime.logs import say
+from jaxcl.runtime.logs import logger
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 _TABLE_NAMES = ("metadata", "labels")
@@ -115,5 +115,5 @@ def split_rows(
                 f"{file} has {rows} with the split {listing(map(repr, others))}: "
                 "correct them, or set data.train_split to leave other splits out"
             )
-        say(f"Ignoring {rows} of {file.name} in other splits: {listing(map(repr, others))}")
+        logger.info(f"Ignoring {rows} of {file.name} in other splits: {listing(map(repr, others))}")
     return {ours: values == theirs for ours, theirs in matched.items()}

@@ -18,7 +18,7 @@ from jaxcl.data.sources.index import Index, signature
 from jaxcl.data.splits import match_splits
 from jaxcl.data.workers import worker_pool
 from jaxcl.runtime.errors import JaxclError, listing, unknown
-from jaxcl.runtime.logs import progress, say
+from jaxcl.runtime.logs import logger, progress
 from jaxcl.storage.files import as_path
 
 
@@ -56,7 +56,7 @@ def _prepare(name: str, data_dir: str | None) -> Any:
 
     for kind in ("GPU", "TPU"):  # TensorFlow would take the accelerator's memory from JAX.
         tf.config.set_visible_devices([], kind)
-    say(f"Downloading and preparing tfds:{name}; this happens once")
+    logger.info(f"Downloading and preparing tfds:{name}; this happens once")
     try:
         builder = tfds.builder(name, data_dir=data_dir, file_format="array_record")
         builder.download_and_prepare()

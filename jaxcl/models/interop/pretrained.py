@@ -80,16 +80,19 @@ def from_torch(tensors: Mapping[str, np.ndarray], like: Mapping[str, Any]) -> di
             f"Only one of the two has {listing(sorted(unmatched), 3)}"
         )
     arrays = {path: tensors[name].astype(np.float32) for path, name in names.items()}
-    return traverse_util.unflatten_dict({path: _turn(path, x) for path, x in arrays.items()})
+    return traverse_util.unflatten_dict({path: _transposed(path, x) for path, x in arrays.items()})
 
 
 def to_torch(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Undoes `from_torch`."""
     flat = traverse_util.flatten_dict(variables).items()
-    return {torch_name(p[1:]): np.ascontiguousarray(_turn(p, np.asarray(x), True)) for p, x in flat}
+    return {
+        torch_name(p[1:]): np.ascontiguousarray(_transposed(p, np.asarray(x), True))
+        for p, x in flat
+    }
 
 
-def _turn(path: tuple[str, ...], array: np.ndarray, to_torch: bool = False) -> np.ndarray:
+def _transposed(path: tuple[str, ...], array: np.ndarray, to_torch: bool = False) -> np.ndarray:
     """Swaps between (outputs, inputs, height, width) and (height, width, inputs, outputs)."""
     if path[-1] != "kernel":
         return array
