@@ -31,7 +31,9 @@ def ours(workload: Workload) -> dict[str, float]:
     def make(images: jax.Array, rows: jax.Array, step: int) -> Any:
         examples = {"image": images[rows], "aspect": np.ones(len(rows))}
         keys = row_keys(0, step, np.arange(len(rows)))
-        return views_of(examples, keys, config.views, config.overlay, workload.image_size, 2)[0]
+        return views_of(
+            examples, keys, config.views.in_phase(0, workload.image_size, 2), config.overlay
+        )[0]
 
     draw = np.random.default_rng(0).integers
     made = (make(images, draw(len(images), size=workload.batch_size), n) for n in itertools.count())

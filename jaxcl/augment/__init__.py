@@ -1,15 +1,17 @@
-"""Random views of a batch of images, made on the device."""
+"""Data augmentation: random views of a batch of images, made on the device."""
 
-from jaxcl.augment.examples import views_of
+from jaxcl.augment.groups import ViewGroup, ViewGroups, views_of
 from jaxcl.augment.overlay import OverlaySettings, blend
-from jaxcl.augment.views import ViewPair, ViewSettings, make_views, row_keys
+from jaxcl.augment.views import ViewSettings, make_views, row_keys, to_unit_range
 
 __all__ = [
     "OverlaySettings",
-    "ViewPair",
+    "ViewGroup",
+    "ViewGroups",
     "ViewSettings",
     "blend",
     "make_views",
     "row_keys",
+    "to_unit_range",
     "views_of",
 ]

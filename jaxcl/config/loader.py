@@ -3,36 +3,38 @@
 import importlib
 import os
 import pkgutil
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pydantic
 from ml_collections import ConfigDict
 
-from jaxcl.augment import ViewSettings
+from jaxcl.augment import ViewGroup, ViewGroups
+from jaxcl.config.checks import check_experiment
 from jaxcl.config.experiment import Experiment
 from jaxcl.data.sources import is_path
 from jaxcl.methods import METHODS, Method
-from jaxcl.models import ENCODERS
 from jaxcl.runtime.dotted import flatten, nest
 from jaxcl.runtime.errors import JaxclError, listing, suggestion, unknown
 from jaxcl.runtime.parts import find_part, import_file
-from jaxcl.runtime.settings import Settings
+from jaxcl.runtime.settings import Settings, read_list
 from jaxcl.storage.files import PathLike, as_path, read_json
+from jaxcl.train.config import PART_KEYS
 
 type ConfigLike = PathLike | ConfigDict | Mapping[str, Any] | Experiment
 type Overrides = Mapping[str, Any]
 _SHIPPED = "jaxcl.configs"
 _GRID = "sweep.grid."
 _DEFEATED_BY = {"train.epochs": "train.steps", "seed": "sweep.seeds"}
-_PARTS = ("method.name", "model.encoder", "data.source")
+_PARTS = (*PART_KEYS, "data.source")
 
 
 def default_config() -> ConfigDict:
     """Gives every setting at its default, for a config file to change.
 
-    A key under `views` applies to both views, unless `views.a` or `views.b` sets it.
+    A key under `views` applies to every group of views, unless that group sets it.
     """
     tree = Experiment().as_json()
     tree["views"] = tree["views"]["a"] | {"a": {}, "b": {}}
@@ -66,16 +68,18 @@ def load_config(config: ConfigLike, overrides: Overrides | None = None) -> Exper
     for key, value in flatten(experiment.as_json()).items():  # Pydantic takes True for 1.
         if isinstance(settings.get(key), bool) and not isinstance(value, bool):
             raise JaxclError(f"{key} cannot be {settings[key]}: give an integer or a number")
-    find_part("model.encoder", experiment.model.encoder, ENCODERS)
+    check_experiment(experiment)
     return experiment
 
 
 def _merge(tree: Mapping[str, Any], folder: Path, overrides: Overrides) -> dict[str, Any]:
     """Applies overrides, and drops the file's settings that would defeat or contradict them."""
-    settings = _anchor_parts(_for_each_view(flatten(tree)), folder)
+    settings = flatten(tree)
+    groups = _view_groups([*settings, *overrides])
+    settings = _anchor_parts(_for_each_group(settings, groups), folder)
     changes = {key: _none_or(value) for key, value in overrides.items()}
     dropped = [_GRID + key for key in changes] + [_DEFEATED_BY.get(key) for key in changes]
-    changes = _anchor_parts(_for_each_view(changes), Path.cwd())
+    changes = _anchor_parts(_for_each_group(changes, groups), Path.cwd())
     old, new = settings.get("method.name"), changes.get("method.name")
     if old and new and os.path.basename(old) != os.path.basename(str(new)):
         foreign = _method_class(old).model_fields.keys() - _method_class(new).model_fields
@@ -155,20 +159,36 @@ def _none_or(value: Any) -> Any:
     return None if isinstance(value, str) and value in ("None", "null") else value
 
 
-def _for_each_view(settings: Mapping[str, Any]) -> dict[str, Any]:
-    shared = {f"views.{name}": name for name in ViewSettings.model_fields}
-    both = {f"views.{v}.{shared[k]}": settings[k] for k in settings if k in shared for v in "ab"}
-    return both | {key: value for key, value in settings.items() if key not in shared}
+def _view_groups(keys: Iterable[str]) -> set[str]:
+    """A new group must give its size or count, so that a misspelt key cannot make one."""
+    found = (re.fullmatch(r"views\.(\w+)\.(?:size|count)", key) for key in keys)
+    groups = {"a", "b", *(match[1] for match in found if match)}
+    for name in groups:
+        if name in ViewGroup.model_fields or hasattr(ViewGroups, name):
+            raise JaxclError(f"a group of views cannot be named {name!r}")
+    return groups
+
+
+def _for_each_group(settings: Mapping[str, Any], groups: Iterable[str]) -> dict[str, Any]:
+    shared = {f"views.{name}": name for name in ViewGroup.model_fields}
+    each = {f"views.{g}.{shared[k]}": settings[k] for k in settings if k in shared for g in groups}
+    return each | {key: value for key, value in settings.items() if key not in shared}
 
 
 def _anchor_parts(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Makes the file of each `file.py:name` absolute, looking in `folder` first."""
-    anchored = dict(settings)
-    for key in _PARTS:
-        file, _, name = str(settings.get(key)).rpartition(":")
-        if file.endswith(".py"):
-            anchored[key] = f"{as_path(folder / file if (folder / file).exists() else file)}:{name}"
-    return anchored
+
+    def anchored(part: Any) -> Any:
+        file, _, name = str(part).rpartition(":")
+        if not file.endswith(".py"):
+            return part
+        return f"{as_path(folder / file if (folder / file).exists() else file)}:{name}"
+
+    parts = {key: anchored(settings[key]) for key in _PARTS if key in settings}
+    for key, value in settings.items():
+        if re.fullmatch(r"views\.\w+\.extra", key) and isinstance(value, str | list | tuple):
+            parts[key] = list(map(anchored, read_list(value)))
+    return {**settings, **parts}
 
 
 def _method_class(name: Any) -> type[Method]:
@@ -181,6 +201,7 @@ def _method_class(name: Any) -> type[Method]:
 def _check_keys(settings: Mapping[str, Any], method: type[Method]) -> None:
     known = [key for key in flatten(Experiment().as_json()) if not key.startswith("method.")]
     known += [f"method.{name}" for name in method.model_fields]
+    known += [f"views.{g}.{key}" for g in _view_groups(settings) for key in ViewGroup.model_fields]
     for key in settings.keys() - known:
         section, _, name = key.rpartition(".")
         moved = [other for other in known if other.rpartition(".")[2] == name]

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxcl.data.decoding.pixel_format import PixelFormat
 from jaxcl.data.splits import has_own_validation
 from jaxcl.storage.digests import digest
 
-# Either uint8 pixels, (N, H, W, 3), or a function from a position to the bytes of an image file.
+# Either samples, (N, H, W, bands), or a function from a position to the bytes of an image file.
 type Images = np.ndarray | Callable[[int], bytes]
 
 
@@ -26,6 +27,7 @@ class Split:
     columns: Mapping[str, np.ndarray]  # Labels and groups.
     overlays: np.ndarray | None = None  # Pixels to blend onto `images`, at the same positions.
     tokens: np.ndarray | None = None  # Texts, which stand in the place of `images`.
+    format: PixelFormat = dataclasses.field(default_factory=PixelFormat)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -18,18 +18,21 @@ RESIDENT_SHARE = 0.25  # Of a device's memory.
 
 # What `Inputs.examples` gives, and an int32 `label`.
 type Examples = Mapping[str, Any]
+# Beside them go a method's `frozen` models, on every device: never donated, and never saved.
 
 
 class Resident(NamedTuple):
     """The whole training set, on every device."""
 
     examples: Examples
+    frozen: Mapping[str, Any] | None = None
 
 
 class Streamed(NamedTuple):
     """Only the examples of the steps at hand, each on the device that needs it."""
 
     examples: Examples
+    frozen: Mapping[str, Any] | None = None
 
 
 class Feed:

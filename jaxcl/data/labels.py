@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 
 import numpy as np
 
@@ -38,10 +38,14 @@ def find_column(kind: str, name: str, columns: Collection[str]) -> str:
 def choose_label(requested: str | None, columns: Mapping[str, object], setting: str) -> str:
     if requested is not None:
         return find_column(setting, requested, columns)
-    usual = [name for name in USUAL_LABELS if name in columns]
-    if not usual and len(columns) > 1:
+    if not usual_label(columns) and len(columns) > 1:
         raise JaxclError(f"which column is the label? Set {setting} to one of {listing(columns)}")
-    return next(iter(usual or columns), "label")
+    return usual_label(columns) or next(iter(columns), "label")
+
+
+def usual_label(*tables: Container[str]) -> str | None:
+    """Gives the column with a label's usual name, from the first table that has one."""
+    return next((name for columns in tables for name in USUAL_LABELS if name in columns), None)
 
 
 def number_columns(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxcl.data.dataset import Dataset, Source, Split
+from jaxcl.data.decoding.pixel_format import PixelFormat
 from jaxcl.data.labels import MISSING, choose_label, clean_text, number_columns
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.sources import compose, read_source
@@ -32,8 +33,10 @@ def load_dataset(settings: DataSettings) -> Dataset:
 
 def _compose(settings: DataSettings) -> Source:
     """Cuts `data.classes` from the part that gives the label."""
-    photos = settings.replace(compose=None, label=None)
-    ink = settings.for_source(settings.digits)
+    if not PixelFormat.of(settings).is_rgb8:
+        raise JaxclError("data.compose makes 8-bit RGB: remove data.channels and data.pixel_range")
+    photos = settings.replace(compose=None, label=None, **PixelFormat()._asdict())
+    ink = settings.for_source(settings.digits).replace(**PixelFormat()._asdict())
     if settings.compose == "two_cues":
         return compose.two_cues(load_dataset(photos), load_dataset(ink), settings)
     photos, ink = photos.replace(classes=()), ink.replace(classes=settings.classes)

@@ -4,13 +4,29 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from etils import epath
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Seed, Settings, Share
+from jaxcl.runtime.settings import (
+    FROM_TEXT,
+    INCIDENTAL,
+    Count,
+    Items,
+    NonNegative,
+    Seed,
+    Settings,
+    Share,
+    Side,
+)
 from jaxcl.storage.files import as_path, cache_home
 
-Side = Annotated[int, Field(gt=0, le=4096)]
+_USUAL_SIDE = 32
 _STORED_SCALE = 10 / 7  # 320 pixels for views of 224: small crops need detail to spare.
+
+
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise ValueError("give the value for black, and then a higher one for white")
+    return bounds
 
 
 class DataSettings(Settings):
@@ -33,7 +49,10 @@ class DataSettings(Settings):
     holdout_share: Share = 0.2
     validation_share: Share = 0.1
     split_seed: Seed = 0
-    image_size: Side = 32
+    image_size: Side | None = None
+    channels: Count | None = None
+    pixel_range: Annotated[tuple[float, float], FROM_TEXT, AfterValidator(_rising)] | None = None
+    pixel_type: str | None = None  # Of the samples that the range is for.
     stored_size: Side | None = None
     max_tokens: Annotated[int, Field(ge=3)] = 64
 
@@ -44,13 +63,18 @@ class DataSettings(Settings):
     index_dir: Annotated[str | None, INCIDENTAL] = None
 
     @property
+    def side(self) -> int:
+        return self.image_size or _USUAL_SIDE
+
+    @property
     def largest_stored_side(self) -> int:
-        return self.stored_size or round(self.image_size * _STORED_SCALE)
+        return self.stored_size or round(self.side * _STORED_SCALE)
 
     def for_source(self, source: str) -> "DataSettings":
         """Keeps the preprocessing and this machine's folders, and nothing about the old source."""
         kept = (
-            *("image_size", "tokenizer", "max_tokens", "digits"),
+            *("image_size", "channels", "tokenizer", "max_tokens", "digits"),
+            *(("pixel_range", "pixel_type") if self.pixel_range else ()),
             *("tfds_dir", "workers", "cache_dir", "cache_gib", "index_dir"),
         )
         return DataSettings(source=source, **{name: getattr(self, name) for name in kept})

@@ -1,7 +1,7 @@
 """Which rows fit a probe, which tune it, and which score it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -37,6 +37,11 @@ def usual_roles(names: Iterable[str]) -> dict[str, str]:
             families.setdefault(rest, {})[name] = role
     whole = [roles for roles in families.values() if {"train"} < set(roles.values())]
     return whole[0] if len(whole) == 1 and "train" not in families[""].values() else families[""]
+
+
+def are_classes(names: Collection[str]) -> bool:
+    """Tells folders such as `bus`, `car` and `train` from splits: a class may have such a name."""
+    return len(usual_roles(names)) < min(2, len(names))
 
 
 def match_splits(found: Iterable[str], named: Mapping[str, str]) -> dict[str, str]:

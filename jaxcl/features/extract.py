@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from jaxcl.augment import ViewPair
+from jaxcl.augment import ViewGroups
 from jaxcl.data import Dataset, DataSettings, Split, inputs
+from jaxcl.data.decoding.pixel_format import as_rgb8
 from jaxcl.data.decoding.pixels import Pixels
 from jaxcl.data.sources.folders import is_clutter
 from jaxcl.data.subsets import spread_rows
@@ -39,7 +40,7 @@ def write_features(
     folder: epath.Path,
     checkpoint: Mapping[str, Any],
     data: DataSettings,
-    views: ViewPair,
+    views: ViewGroups,
     settings: FeatureSettings,
     lease_seconds: float,
 ) -> None:
@@ -58,8 +59,11 @@ def write_features(
     widths = {
         name: width
         for name, width in embedder.widths().items()
-        if name != "logits" and (settings.head_layers or not name.startswith("head"))
+        if name in settings.layers
+        or (name != "logits" and (settings.head_layers or not name.startswith("head")))
     }
+    if clashes := widths.keys() & dataset.class_names.keys():
+        raise JaxclError(f"{listing(clashes)} names a layer and a column: rename the column")
 
     def is_done() -> bool:
         present = _layers_present(folder, meta)
@@ -164,5 +168,5 @@ def _columns(dataset: Dataset, name: str, data: DataSettings) -> dict[str, np.nd
 def _previews(split: Split, data: DataSettings) -> np.ndarray:
     """Makes small pictures, with which the report can show neighbours when the data is gone."""
     sample = split.take(spread_rows(len(split), _PREVIEWS))
-    small = data.replace(image_size=min(_PREVIEW_SIDE, data.image_size), cache_gib=0)
-    return Pixels.for_evaluation(sample, small)[np.arange(len(sample))]
+    small = data.replace(image_size=min(_PREVIEW_SIDE, data.side), cache_gib=0)
+    return as_rgb8(Pixels.for_evaluation(sample, small)[np.arange(len(sample))])

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jaxcl.augment import ViewPair, row_keys, views_of
+from jaxcl.augment import ViewGroups, row_keys, views_of
 from jaxcl.data import DataSettings, Split
 from jaxcl.data.decoding.pixels import Pixels
 from jaxcl.data.subsets import spread_rows
-from jaxcl.features.embedder import Embedder, joined
+from jaxcl.features.embedder import Embedder
 
 _PAIRS = 256
 
@@ -15,7 +15,7 @@ def embed_pairs(
     embedder: Embedder,
     split: Split,
     data: DataSettings,
-    views: ViewPair,
+    views: ViewGroups,
     batch_size: int,
     layers: tuple[str, ...],
 ) -> dict[str, np.ndarray]:
@@ -25,7 +25,12 @@ def embed_pairs(
     sample = split.take(spread_rows(len(split), _PAIRS))
     rows = np.arange(len(sample))
     examples = Pixels.for_training(sample, data.replace(cache_gib=0)).examples(rows)
-    pair, _ = views_of(examples, row_keys(0, 0, rows), views, embedder.overlay, data.image_size, 2)
-    images = np.rint(255 * np.concatenate(pair).clip(0, 1)).astype(np.uint8)
-    batches = embedder.embed(lambda rows: {"image": images[rows]}, len(images), batch_size, layers)
-    return {name: found.reshape(2, len(rows), -1) for name, found in joined(batches).items()}
+    first, second, *_ = (g for g in views.in_phase(0, data.side, 2) * 2 for _ in range(g.count))
+    groups = tuple(group.replace(size=(data.side,), count=1) for group in (first, second))
+    pair, _ = views_of(examples, row_keys(0, 0, rows), groups, embedder.spec.overlay)
+    dtype = split.format.dtype
+    images = np.rint(np.iinfo(dtype).max * np.concatenate(pair).clip(0, 1)).astype(dtype)
+    found = embedder.embed_all(
+        lambda some: {"image": images[some]}, len(images), batch_size, layers
+    )
+    return {name: features.reshape(2, len(rows), -1) for name, features in found.items()}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from jaxcl.data.labels import USUAL_LABELS, number_columns
+from jaxcl.data.labels import USUAL_LABELS, number_columns, usual_label
 from jaxcl.data.sources.arrays import not_arrays
 from jaxcl.data.sources.folders import is_clutter, subfolders
 from jaxcl.data.splits import match_splits
@@ -42,8 +42,7 @@ class Features:
 
     @property
     def label(self) -> str:
-        usual = [name for name in USUAL_LABELS if name in self.class_names]
-        return self.meta.get("label") or next(iter(usual), "label")
+        return self.meta.get("label") or usual_label(self.class_names) or "label"
 
     @property
     def layers(self) -> list[str]:

@@ -6,7 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxcl.data.groups import conditions
-from jaxcl.data.labels import USUAL_LABELS, as_texts, choose_label, find_column, number_column
+from jaxcl.data.labels import (
+    as_texts,
+    choose_label,
+    find_column,
+    number_column,
+    usual_label,
+)
 from jaxcl.features.layers import own_layers
 from jaxcl.harms.cells import Cells
 from jaxcl.harms.checks import check_agreement, check_distinct, check_predictive, usable_rows
@@ -49,9 +55,9 @@ def join(
     if not homes:
         raise JaxclError("the embeddings come with no labels: give them with --labels")
     groups = [find_column("group", name, homes) for name in settings.groups]
-    usual = [name for table in tables for name in USUAL_LABELS if name in table.columns]
+    usual = usual_label(*(table.columns for table in tables))
     others = {name: home for name, home in homes.items() if name not in groups}
-    label = choose_label(label or next(iter(usual), lead.label), others, "--label")
+    label = choose_label(label or usual or lead.label, others, "--label")
     if label not in homes:
         raise JaxclError("there are groups but no classes: give them with --labels")
 

@@ -6,7 +6,13 @@ on every device. Differentiate it there and average the gradients with `jax.lax.
 
 from jaxcl.losses.batch import l2_normalize
 from jaxcl.losses.classification import cross_entropy
-from jaxcl.losses.contrastive import info_nce, nt_xent, nt_xent_per_example, supcon
+from jaxcl.losses.contrastive import (
+    info_nce,
+    nt_xent,
+    nt_xent_per_example,
+    similarity_divergence,
+    supcon,
+)
 from jaxcl.losses.prediction import negative_cosine, negative_log
 from jaxcl.losses.redundancy import barlow_twins, vicreg
 from jaxcl.losses.spectral import spectral
@@ -20,6 +26,7 @@ __all__ = [
     "negative_log",
     "nt_xent",
     "nt_xent_per_example",
+    "similarity_divergence",
     "spectral",
     "supcon",
     "vicreg",

@@ -15,13 +15,18 @@ MAX_SIMILARITIES = 2**24
 
 
 def nt_xent(
-    z1: jax.Array, z2: jax.Array, *, temperature: chex.Numeric, axis_name: str | None = None
+    z1: jax.Array,
+    z2: jax.Array,
+    *more: jax.Array,
+    temperature: chex.Numeric,
+    axis_name: str | None = None,
 ) -> jax.Array:
-    """Computes SimCLR's loss (Chen et al., 2020), averaged over all 2N views.
+    """Computes SimCLR's loss (Chen et al., 2020), averaged over all views.
 
     Args:
       z1: (N, D) embeddings of one view, of any length.
       z2: (N, D) embeddings of the other view, row for row.
+      *more: further views. Each other view of an example is a positive.
       temperature: divides the cosine similarities.
       axis_name: the mapped axis over which negatives are gathered.
 
@@ -29,39 +34,44 @@ def nt_xent(
       >>> round(float(nt_xent(jnp.eye(2), jnp.eye(2), temperature=1.0)), 4)  # log(1 + 2 / e)
       0.5514
     """
-    losses = nt_xent_per_example(z1, z2, temperature=temperature, axis_name=axis_name)
+    losses = nt_xent_per_example(z1, z2, *more, temperature=temperature, axis_name=axis_name)
     return batch.global_mean(losses, axis_name)
 
 
 def nt_xent_per_example(
-    z1: jax.Array, z2: jax.Array, *, temperature: chex.Numeric, axis_name: str | None = None
+    z1: jax.Array,
+    z2: jax.Array,
+    *more: jax.Array,
+    temperature: chex.Numeric,
+    axis_name: str | None = None,
 ) -> jax.Array:
-    """Gives (N,) the loss of each of this device's examples, averaged over its two views."""
-    return _contrast(z1, z2, None, temperature, axis_name)
+    """Gives (N,) the loss of each of this device's examples, averaged over its views."""
+    return _contrast([z1, z2, *more], None, temperature, axis_name)
 
 
 def supcon(
     z1: jax.Array,
     z2: jax.Array,
     labels: jax.Array,
-    *,
+    *more: jax.Array,
     temperature: chex.Numeric,
     axis_name: str | None = None,
 ) -> jax.Array:
     """Computes the supervised contrastive loss (Khosla et al., 2020, equation 2).
 
     Every other view of the same class is a positive, and all stay in the denominator. An example
-    whose label is negative has only its own other view as a positive.
+    whose label is negative has only its own other views as positives.
 
     Args:
       z1: (N, D) embeddings of one view, of any length.
       z2: (N, D) embeddings of the other view, row for row.
       labels: (N,) integers.
+      *more: further views.
       temperature: divides the cosine similarities.
       axis_name: the mapped axis over which positives and negatives are gathered.
     """
     chex.assert_shape(labels, (len(z1),))
-    return batch.global_mean(_contrast(z1, z2, labels, temperature, axis_name), axis_name)
+    return batch.global_mean(_contrast([z1, z2, *more], labels, temperature, axis_name), axis_name)
 
 
 def info_nce(
@@ -86,6 +96,38 @@ def info_nce(
     return batch.global_mean(_map_rows(query_loss, (queries, keys), len(candidates)), axis_name)
 
 
+def similarity_divergence(
+    student: jax.Array,
+    teacher: jax.Array,
+    *,
+    temperature: chex.Numeric,
+    axis_name: str | None = None,
+) -> jax.Array:
+    """Computes KL(teacher ‖ student) of each example's softmax over the others' cosines.
+
+    Args:
+      student: (N, D) embeddings, of any length.
+      teacher: (N, E) embeddings of the same views, which get no gradient.
+      temperature: divides the cosine similarities.
+      axis_name: the mapped axis over which the other examples are gathered.
+    """
+    count = batch.check_several(student, axis_name)
+    student, teacher = map(batch.l2_normalize, (student, lax.stop_gradient(teacher)))
+    candidates = [batch.gather(z, axis_name) for z in (student, teacher)]
+
+    def row_loss(row: tuple[jax.Array, ...]) -> jax.Array:
+        *anchors, place = row
+        others = jnp.arange(count) != place
+        ours, theirs = (
+            jax.nn.log_softmax(jnp.where(others, batch.matmul_f32(z, anchor / temperature), -1e9))
+            for z, anchor in zip(candidates, anchors, strict=True)
+        )
+        return jnp.sum(jnp.exp(theirs) * (theirs - ours))
+
+    rows = (student, teacher, batch.global_indices(len(student), axis_name))
+    return batch.global_mean(_map_rows(row_loss, rows, count), axis_name)
+
+
 def _map_rows(
     loss: Callable[[Any], jax.Array], rows: tuple[jax.Array, ...], candidates: int
 ) -> jax.Array:
@@ -96,19 +138,19 @@ def _map_rows(
 
 
 def _contrast(
-    z1: jax.Array,
-    z2: jax.Array,
+    views: list[jax.Array],
     labels: jax.Array | None,
     temperature: chex.Numeric,
     axis_name: str | None,
 ) -> jax.Array:
-    batch.check_pair(z1, z2)
-    count = len(z1)
-    anchors = batch.l2_normalize(jnp.concatenate([z1, z2]))
+    for view in views[1:]:
+        batch.check_pair(views[0], view)
+    count = len(views[0])
+    anchors = batch.l2_normalize(jnp.concatenate(views))
     candidates = batch.gather(anchors, axis_name)
     # Views are positives when their tags are equal: the class, or a negative number an example.
     tags = -1 - batch.global_indices(count, axis_name)
-    tags = jnp.tile(tags if labels is None else jnp.where(labels >= 0, labels, tags), 2)
+    tags = jnp.tile(tags if labels is None else jnp.where(labels >= 0, labels, tags), len(views))
     candidate_tags = batch.gather(tags, axis_name)
 
     def anchor_loss(row: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
@@ -119,5 +161,5 @@ def _contrast(
         attraction = jnp.where(positives, logits, 0).sum() / positives.sum()
         return jax.nn.logsumexp(jnp.where(others, logits, -jnp.inf)) - attraction
 
-    rows = (anchors, batch.global_indices(2 * count, axis_name), tags)
-    return _map_rows(anchor_loss, rows, len(candidates)).reshape(2, count).mean(axis=0)
+    rows = (anchors, batch.global_indices(len(anchors), axis_name), tags)
+    return _map_rows(anchor_loss, rows, len(candidates)).reshape(-1, count).mean(axis=0)

@@ -1,21 +1,23 @@
 """Barlow Twins (Zbontar et al., 2021)."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import chex
 import jax
 
 from jaxcl import losses
-from jaxcl.methods.base import Batch, Method, Outputs
+from jaxcl.methods.base import Batch, Method, Outputs, over_pairs
 from jaxcl.runtime.settings import TRACED, NonNegative
 
 
 class BarlowTwins(Method):
     off_diagonal_weight: Annotated[NonNegative, TRACED] = 0.0051
 
+    num_views: ClassVar[int | None] = None
+
     def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
-        return self.twins(outputs[0]["post"], outputs[1]["post"], batch)
+        return over_pairs(lambda z1, z2: self.twins(z1, z2, batch), outputs)
 
     def twins(
         self, z1: jax.Array, z2: jax.Array, batch: Batch, diagonal_weight: chex.Numeric = 1.0

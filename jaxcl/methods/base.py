@@ -1,9 +1,11 @@
 """What a method gives the training loop."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -29,18 +31,27 @@ class Weights(NamedTuple):
 class Batch:
     """One device's share of a step."""
 
-    views: Sequence[jax.Array]  # Each float32 (N, size, size, 3) in [0, 1], or (N, length) tokens.
+    views: Sequence[jax.Array]  # Each float32 (N, size, size, C) in [0, 1], or (N, length) tokens.
     labels: jax.Array  # (N,), with -1 where one is missing.
     indices: jax.Array  # (N,) rows of the training split.
     keys: jax.Array  # (N,) random keys that do not depend on the device count.
     axis_name: str | None
+    progress: chex.Numeric = 0.0  # From 0 at the first step to 1 at the last.
+    frozen: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # A `Model` for each role.
+    teacher: Mapping[int, Outputs] = dataclasses.field(default_factory=dict)  # By view.
+
+    @property
+    def largest_views(self) -> list[int]:
+        """The places of the global views: those of the largest size."""
+        largest = max(view.shape[1] for view in self.views)
+        return [place for place, view in enumerate(self.views) if view.shape[1] == largest]
 
     def view_keys(self) -> jax.Array:
         """Gives (views, N) keys."""
         return jax.vmap(lambda key: jax.random.split(key, len(self.views)), out_axes=1)(self.keys)
 
-    def with_views(self, views: Sequence[jax.Array]) -> "Batch":
-        return dataclasses.replace(self, views=views)
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
 
 class Outcome(NamedTuple):
@@ -55,12 +66,21 @@ class Method(Settings):
     """A method's fields are the `method` section of a config. Most define only `objective`."""
 
     name: str
-    num_views: ClassVar[int] = 2
+    num_views: ClassVar[int | None] = 2  # None takes any number from two up.
     uses_labels: ClassVar[bool] = False
     needs_images: ClassVar[bool] = False
+    uses_inner_outputs: ClassVar[bool] = False  # The encoder's tokens, map and blocks.
 
     def network(self, model: ModelSettings, layers: Layers, num_classes: int) -> nn.Module:
-        return Network(model, layers)
+        return Network(model, layers, self.heads, inner=self.uses_inner_outputs)
+
+    def heads(self, outputs: Outputs, layers: Layers, train: bool) -> Outputs:
+        """Gives further outputs for training. Linen modules made here join the network."""
+        return {}
+
+    def frozen_models(self) -> Mapping[str, str]:
+        """Names runs or pretrained weights, each of which becomes a `Model` in `batch.frozen`."""
+        return {}
 
     def select_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
         """Picks, on the host, which of the available training `rows` to use."""
@@ -89,17 +109,38 @@ class Method(Settings):
 
     def embed(self, network: nn.Module, weights: Weights) -> tuple[nn.Module, dict[str, Any]]:
         """Gives the network and variables from which features are extracted."""
+        if isinstance(network, Network):
+            network = network.clone(heads=None, inner=False)
         return network, weights.variables
 
 
 def forward(
-    network: nn.Module, variables: Mapping[str, Any], batch: Batch
+    network: nn.Module,
+    variables: Mapping[str, Any],
+    batch: Batch,
+    views: Sequence[int] | None = None,
 ) -> tuple[list[Outputs], Any]:
-    """Runs all views in one training pass. Returns each one's outputs and the new statistics."""
-    views, keys = batch.views, batch.view_keys().reshape(-1)
-    joined, updated = network.apply(
-        variables, jnp.concatenate(views), True, keys, mutable="batch_stats"
-    )
-    parts = {name: jnp.split(output, len(views)) for name, output in joined.items()}
-    outputs = [{name: parts[name][view] for name in parts} for view in range(len(views))]
-    return outputs, updated.get("batch_stats", {})
+    """Runs all views, or those at the given places, in one training pass for each size.
+
+    Returns each one's outputs, and the statistics after the pass of the largest.
+    """
+    places = range(len(batch.views)) if views is None else views
+    keys, outputs = batch.view_keys(), dict[int, Outputs]()
+    for size in sorted({batch.views[place].shape[1] for place in places}):
+        some = [place for place in places if batch.views[place].shape[1] == size]
+        inputs, their_keys = (jnp.concatenate([x[n] for n in some]) for x in (batch.views, keys))
+        joined, updated = network.apply(variables, inputs, True, their_keys, mutable="batch_stats")
+        parts = {name: jnp.split(output, len(some)) for name, output in joined.items()}
+        outputs |= {p: {name: parts[name][n] for name in parts} for n, p in enumerate(some)}
+    return [outputs[place] for place in places], updated.get("batch_stats", {})
+
+
+def average(losses: Iterable[jax.Array]) -> jax.Array:
+    return jnp.stack(list(losses)).mean()
+
+
+def over_pairs(
+    loss: Callable[[jax.Array, jax.Array], jax.Array], outputs: Sequence[Outputs]
+) -> jax.Array:
+    """Averages a loss of two views' `post` over all pairs of views."""
+    return average(loss(a["post"], b["post"]) for a, b in itertools.combinations(outputs, 2))

@@ -19,6 +19,7 @@ class Boosted(Method):
     temperature: Annotated[Positive, TRACED] = 0.2
     loss_memory: Annotated[Probability, TRACED] = 0.97
 
+    num_views: ClassVar[int | None] = None
     needs_images: ClassVar[bool] = True
 
     def init(self, network: nn.Module, weights: Weights, num_examples: int) -> Any:
@@ -30,10 +31,10 @@ class Boosted(Method):
             jax.vmap(random_operation)(view, keys, boosts, (10 + 20 * boosts) / 30)
             for view, keys in zip(batch.views, batch.view_keys(), strict=True)
         ]
-        outputs, batch_stats = forward(network, weights.variables, batch.with_views(views))
-        z1, z2 = (view["post"] for view in outputs)
+        outputs, batch_stats = forward(network, weights.variables, batch.replace(views=views))
+        embeddings = (view["post"] for view in outputs)
         each = losses.nt_xent_per_example(
-            z1, z2, temperature=self.temperature, axis_name=batch.axis_name
+            *embeddings, temperature=self.temperature, axis_name=batch.axis_name
         )
         extra = weights.extra | {"losses": self._remember(weights.extra["losses"], each, batch)}
         return global_mean(each, batch.axis_name), Outcome(batch_stats, extra, {})

@@ -6,11 +6,12 @@ import jax
 
 from jaxcl import losses
 from jaxcl.methods.base import Batch
-from jaxcl.methods.predictive import MovingTarget
+from jaxcl.methods.predictive import Predictive
+from jaxcl.methods.teacher import EmaTeacher
 from jaxcl.runtime.settings import TRACED, Positive
 
 
-class MoCoV3(MovingTarget):
+class MoCoV3(Predictive, EmaTeacher):
     temperature: Annotated[Positive, TRACED] = 0.2
 
     def compare(self, predictions: jax.Array, targets: jax.Array, batch: Batch) -> jax.Array:

@@ -1,22 +1,27 @@
-"""A method and a model, sized for a data set: all that is needed to build and run the network."""
+"""A model: a method and a network sized for a data set, with or without weights."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jaxcl.augment import OverlaySettings
-from jaxcl.methods.base import Method, Weights
-from jaxcl.models import Layers, ModelSettings
+from jaxcl.methods.base import Method, Outputs, Weights
+from jaxcl.models import Layers, ModelSettings, Network
+from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.settings import Settings
 
 
 class ModelSpec(Settings):
+    """All that is needed to build the network."""
+
     method: Method
     model: ModelSettings
     overlay: OverlaySettings
     image_size: int
+    channels: int
     max_tokens: int | None  # Only for text.
     num_classes: int
     num_examples: int
@@ -24,11 +29,34 @@ class ModelSpec(Settings):
     def network(self, layers: Layers) -> nn.Module:
         return self.method.network(self.model, layers, self.num_classes)
 
-    def blank_inputs(self) -> jax.Array:
+    def blank_inputs(self, size: int | None = None) -> jax.Array:
         """Gives a batch of one example, of the shape and type that the network takes."""
         if self.max_tokens:
             return jnp.zeros((1, self.max_tokens), jnp.int32)
-        return jnp.zeros((1, self.image_size, self.image_size, 3))
+        return jnp.zeros((1, *[size or self.image_size] * 2, self.channels))
+
+
+class Model(NamedTuple):
+    """A trained model, from a run or from pretrained weights. It can be passed to `jax.jit`."""
+
+    spec: ModelSpec
+    weights: Weights
+
+    def __call__(self, inputs: jax.Array, layers: Layers, *, inner: bool = False) -> Outputs:
+        """Embeds images in [0, 1], or tokens. `inner` adds the encoder's tokens, map and blocks."""
+        network, variables = self.spec.method.embed(self.spec.network(layers), self.weights)
+        if inner and not isinstance(network, Network):
+            raise JaxclError(f"the network of method {self.spec.method.name!r} names no blocks")
+        network = network.clone(inner=True) if inner else network
+        return cast(Outputs, network.apply(variables, inputs))
+
+    @property
+    def encoder_variables(self) -> dict[str, Any]:
+        return encoder_of(self.spec.method.embed(self.spec.network(Layers()), self.weights)[1])
+
+
+def encoder_of(variables: Mapping[str, Any]) -> dict[str, Any]:
+    return {kind: tree["encoder"] for kind, tree in variables.items() if "encoder" in tree}
 
 
 @jax.jit

@@ -24,6 +24,7 @@ from jaxcl.runtime.settings import TRACED, NonNegative
 class SACL(BarlowTwins):
     host_width: Annotated[float, Field(gt=1)] = 2.0
 
+    num_views: ClassVar[int | None] = 2
     needs_images: ClassVar[bool] = True
 
     def network(self, model: ModelSettings, layers: Layers, num_classes: int) -> nn.Module:
@@ -51,7 +52,7 @@ class SACL(BarlowTwins):
         slim = module, {"params": params, "batch_stats": extra["batch_stats"]}
 
         def run(module: nn.Module, variables: Any, view: int) -> tuple[jax.Array, Any]:
-            (outputs,), stats = forward(module, variables, batch.with_views([batch.views[view]]))
+            (outputs,), stats = forward(module, variables, batch, [view])
             return outputs["post"], stats
 
         def teach() -> Pair:

@@ -1,7 +1,7 @@
 """SimCLR (Chen et al., 2020)."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import jax
 
@@ -13,6 +13,8 @@ from jaxcl.runtime.settings import TRACED, Positive
 class SimCLR(Method):
     temperature: Annotated[Positive, TRACED] = 0.2
 
+    num_views: ClassVar[int | None] = None
+
     def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
-        z1, z2 = (view["post"] for view in outputs)
-        return losses.nt_xent(z1, z2, temperature=self.temperature, axis_name=batch.axis_name)
+        views = (view["post"] for view in outputs)
+        return losses.nt_xent(*views, temperature=self.temperature, axis_name=batch.axis_name)

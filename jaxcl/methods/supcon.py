@@ -11,11 +11,13 @@ from jaxcl.runtime.settings import TRACED, Positive
 
 
 class SupCon(Method):
-    uses_labels: ClassVar[bool] = True
     temperature: Annotated[Positive, TRACED] = 0.2
 
+    num_views: ClassVar[int | None] = None
+    uses_labels: ClassVar[bool] = True
+
     def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
-        z1, z2 = (view["post"] for view in outputs)
+        z1, z2, *more = (view["post"] for view in outputs)
         return losses.supcon(
-            z1, z2, batch.labels, temperature=self.temperature, axis_name=batch.axis_name
+            z1, z2, batch.labels, *more, temperature=self.temperature, axis_name=batch.axis_name
         )

@@ -6,7 +6,7 @@ from typing import Annotated
 import jax
 
 from jaxcl.methods.barlow_twins import BarlowTwins
-from jaxcl.methods.base import Batch, Outputs
+from jaxcl.methods.base import Batch, Outputs, over_pairs
 from jaxcl.runtime.settings import TRACED, NonNegative, Probability
 
 Pair = Sequence[jax.Array]  # Embeddings of views A and B.
@@ -19,8 +19,8 @@ class XD(BarlowTwins):
     diagonal_weight: Annotated[NonNegative, TRACED] = 1.0
 
     def objective(self, outputs: Sequence[Outputs], batch: Batch) -> jax.Array:
-        embeddings = [view["post"] for view in outputs]
-        return self.distil(embeddings, embeddings, batch)  # Alone, both branches are one network.
+        # Alone, both branches are one network.
+        return over_pairs(lambda *pair: self.distil(pair, pair, batch), outputs)
 
     def distil(self, embeddings: Pair, teachers: Pair, batch: Batch) -> jax.Array:
         pairs = zip(embeddings, jax.lax.stop_gradient(teachers), strict=True)

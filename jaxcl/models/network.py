@@ -1,7 +1,8 @@
-"""An encoder, its head and, for some methods, a classifier or a predictor."""
+"""An encoder (backbone), its projection head, and any heads that a method adds."""
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -13,13 +14,15 @@ from jaxcl.models.encoders.bert import Bert
 from jaxcl.models.encoders.resnet import ResNet
 from jaxcl.models.encoders.small import SmallEncoder
 from jaxcl.models.encoders.vit import ViT
-from jaxcl.models.heads import Head, Predictor
+from jaxcl.models.heads import Head
 from jaxcl.models.layers import Layers
 from jaxcl.models.settings import ModelSettings
+from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.parts import find_part
 
 # Each is built from (settings, layers), and maps (images, train) to (N, features).
 # One for text takes (tokens, keys), with a random key a row in training and None otherwise.
+# With `inner=True`, one gives a dict: `pre`, its blocks by name, and its `map` or `tokens`.
 ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "small": SmallEncoder,
     "resnet18": functools.partial(ResNet, depths=(2, 2, 2, 2)),
@@ -37,35 +40,38 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
 }
 
 
+type Outputs = dict[str, jax.Array]
+
+
 class Network(nn.Module):
-    """Maps images in [0, 1], or tokens, to float32 `pre`, the head's layers and any `logits`."""
+    """Maps images in [0, 1], or tokens, to float32 `pre` and the outputs of every head."""
 
     settings: ModelSettings
     layers: Layers = Layers()
-    num_classes: int = 0
-    predictor_width: int = 0
+    heads: Callable[[Outputs, Layers, bool], Outputs] | None = None
+    inner: bool = False  # Whether to give the encoder's inner outputs too.
     widening: float = 1  # Of the encoder, as the supernet of a slim network.
 
     @nn.compact
     def __call__(
         self, inputs: jax.Array, train: bool = False, keys: jax.Array | None = None
-    ) -> dict[str, jax.Array]:
-        settings = self.settings
+    ) -> Outputs:
+        settings, is_text = self.settings, inputs.ndim == 2
         layers = dataclasses.replace(self.layers, norm_group=settings.batch_norm_group)
+        if not is_text:  # A run has left nothing open. Only a network that is built by hand has.
+            settings = settings.for_images(inputs.shape[1], inputs.shape[3])
+            mean, std = jnp.array([settings.pixel_mean, settings.pixel_std])[:, None, None, None]
+            inputs = ((inputs - mean) / std).astype(layers.dtype)
         build = find_part("model.encoder", settings.encoder, ENCODERS)
         widened = settings.replace(width=settings.width * self.widening)
         encoder = build(widened, layers, name="encoder")
-        if inputs.ndim == 2:
-            pre = encoder(inputs, keys).astype(jnp.float32)
-        else:
-            mean, std = jnp.array([settings.pixel_mean, settings.pixel_std]).reshape(2, 1, 1, 1, 3)
-            images = ((inputs - mean) / std).astype(layers.dtype)
-            pre = encoder(images, train).astype(jnp.float32)
-        outputs = {"pre": pre, **Head(settings, layers, name="head")(pre, train)}
-        if self.num_classes:
-            classifier = layers.dense(self.num_classes, name="classifier")
-            outputs["logits"] = classifier(outputs["post"])
-        if self.predictor_width:
-            predictor = Predictor(layers, self.predictor_width, name="predictor")
-            outputs["prediction"] = predictor(outputs["post"], train)
+        if self.inner and "inner" not in inspect.signature(encoder.__call__).parameters:
+            raise JaxclError(f"model.encoder {settings.encoder} names no blocks: add `inner` to it")
+        mode = keys if is_text else train
+        outputs = (
+            encoder(inputs, mode, inner=True) if self.inner else {"pre": encoder(inputs, mode)}
+        )
+        outputs["pre"] = outputs["pre"].astype(jnp.float32)
+        outputs |= Head(settings, layers, name="head")(outputs["pre"], train)
+        outputs |= self.heads(outputs, layers, train) if self.heads else {}
         return {name: output.astype(jnp.float32) for name, output in outputs.items()}

@@ -1,12 +1,17 @@
 """The `model` section of a config."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from jaxcl.runtime.settings import FROM_TEXT, INCIDENTAL, TRACED, Count, Positive, Settings
+from jaxcl.runtime.settings import INCIDENTAL, TRACED, Count, Items, Positive, Settings
 
 _LARGEST_SMALL_IMAGE = 64
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def _none_for_auto(stem: object) -> object:
+    return None if stem == "auto" else stem
 
 
 class BertSettings(Settings):
@@ -21,19 +26,19 @@ class BertSettings(Settings):
     segments: Count = 2
     epsilon: Positive = 1e-12
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    pooling: Literal["mean", "cls"] = "mean"
+    pooling: Literal["mean", "cls"] | None = None
 
 
 class ModelSettings(Settings):
     encoder: str = "small"
     width: Positive = 1.0
-    stem: Literal["auto", "small", "large"] = "auto"
+    stem: Annotated[Literal["small", "large"] | None, BeforeValidator(_none_for_auto)] = None
     patch_size: Count | None = None
     weights: Annotated[str | None, INCIDENTAL] = None  # Identified by their content.
     batch_norm_group: Annotated[int, Field(ge=2)] | None = None
     remat: Annotated[bool, INCIDENTAL] = False
-    pixel_mean: Annotated[tuple[float, float, float], FROM_TEXT] = (0.485, 0.456, 0.406)
-    pixel_std: Annotated[tuple[Positive, Positive, Positive], FROM_TEXT] = (0.229, 0.224, 0.225)
+    pixel_mean: Items[float] | None = None
+    pixel_std: Items[Positive] | None = None
 
     bert: BertSettings = BertSettings()
 
@@ -47,8 +52,14 @@ class ModelSettings(Settings):
     def channels(self, at_full_width: int) -> int:
         return max(1, round(at_full_width * self.width))
 
-    def has_large_stem(self, image_size: int) -> bool:
-        return self.stem == "large" or (self.stem == "auto" and image_size > _LARGEST_SMALL_IMAGE)
-
-    def patch_for(self, image_size: int) -> int:
-        return self.patch_size or (16 if self.has_large_stem(image_size) else 4)
+    def for_images(self, size: int, channels: int) -> Self:
+        """Gives each open setting its usual value for a network that is made for such images."""
+        stem = self.stem or ("large" if size > _LARGEST_SMALL_IMAGE else "small")
+        patch_size = {"small": 4, "large": 16}[stem] if self.encoder.startswith("vit_") else None
+        mean, std = _IMAGENET if channels == 3 else ((0.5,) * channels, (0.25,) * channels)
+        return self.replace(
+            stem=stem,
+            patch_size=self.patch_size or patch_size,
+            pixel_mean=self.pixel_mean or mean,
+            pixel_std=self.pixel_std or std,
+        )

@@ -23,7 +23,6 @@ from jaxcl.runtime.errors import JaxclError
 Path = tuple[str, ...]
 Channels = dict[str, jax.Array]  # The supernet's channels that the slim network keeps, by group.
 _MIXING, _CHANNELWISE = (Conv, nn.Dense), (BatchNorm, Depthwise)
-_TRACED_IMAGES = jax.ShapeDtypeStruct((2, 32, 32, 3), "float32")  # Any size couples alike.
 
 
 class Layer(NamedTuple):
@@ -90,6 +89,8 @@ def _slimming(supernet: nn.Module) -> Slimming:
 def _coupling(network: nn.Module) -> Coupling:
     from scipy.cluster.hierarchy import DisjointSet  # Slow to load.
 
+    channels = len(network.settings.pixel_mean or "RGB")
+    traced = jax.ShapeDtypeStruct((2, 32, 32, channels), "float32")  # Any size couples alike.
     outputs: dict[Path, jax.ShapeDtypeStruct] = {}
     mixing: set[Path] = set()
 
@@ -100,7 +101,7 @@ def _coupling(network: nn.Module) -> Coupling:
             mixing.add(layer.path)
         return y
 
-    _, variables = jax.eval_shape(functools.partial(_run, network, note), _TRACED_IMAGES)
+    _, variables = jax.eval_shape(functools.partial(_run, network, note), traced)
     for path in traverse_util.flatten_dict(variables["params"]):
         if path[:-1] not in outputs:
             raise _unslimmable(
@@ -118,7 +119,7 @@ def _coupling(network: nn.Module) -> Coupling:
         post = _run(network, replace, images)[0]["post"]
         return [*map(inputs.__getitem__, outputs), post]
 
-    jaxpr = jax.make_jaxpr(cut_up)(list(outputs.values()), _TRACED_IMAGES).jaxpr
+    jaxpr = jax.make_jaxpr(cut_up)(list(outputs.values()), traced).jaxpr
     ends = {path: (jaxpr.outvars[n], jaxpr.invars[n]) for n, path in enumerate(outputs)}
     links: list[list[Any]] = [[*equation.invars, *equation.outvars] for equation in jaxpr.eqns]
     links += [list(ends[path]) for path in ends if path not in mixing]

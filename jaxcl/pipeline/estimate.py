@@ -15,11 +15,12 @@ from jaxcl import roofline
 from jaxcl.config.loader import ConfigLike, Overrides, load_config
 from jaxcl.data.feed import RESIDENT_SHARE
 from jaxcl.pipeline.lowering import lower_step
-from jaxcl.pipeline.text_models import with_text_model
+from jaxcl.pipeline.models import with_weights_settings
 from jaxcl.runtime.devices import AXIS
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.runtime.logs import logger
 from jaxcl.storage.files import PathLike, as_path, write_bytes
+from jaxcl.train import input_spec
 from jaxcl.train.plan import check_batch
 
 _BATCH_TOLERANCE = 0.03
@@ -43,7 +44,7 @@ def estimate(
       hlo: a file in which to keep the compiled program, as text.
     """
     card, count = roofline.find_cards(on)
-    experiment = with_text_model(load_config(config, overrides))
+    experiment = input_spec.with_defaults(with_weights_settings(load_config(config, overrides)))
     if hlo and as_path(hlo).exists() and not _holds_program(hlo):
         raise JaxclError(f"{hlo} holds something else: choose another --hlo")
     mesh = Mesh(np.array(roofline.absent_devices(card, count)), (AXIS,))

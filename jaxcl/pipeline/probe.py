@@ -11,8 +11,8 @@ from jaxcl.features import Features, read_features
 from jaxcl.features.store import META
 from jaxcl.pipeline.extract import features_folder
 from jaxcl.pipeline.resources import ANY_DEVICES, dataset_loader
+from jaxcl.pipeline.runs import read_checkpoint_record, stored_experiment
 from jaxcl.pipeline.tasks import Transfer
-from jaxcl.pipeline.weights import read_checkpoint_record, stored_experiment
 from jaxcl.probes import probe_features
 from jaxcl.runtime import hosts
 from jaxcl.runtime.errors import JaxclError
@@ -54,9 +54,10 @@ def write_results(transfer: Transfer) -> dict[str, Any]:
 
 def _cost(folder: RunFolder, experiment: Experiment) -> dict[str, float]:
     record, batch_size = read_checkpoint_record(folder), experiment.train.batch_size
-    cost = count_cost(
-        experiment.model_spec(record["num_classes"], record["num_examples"]), batch_size
-    )
+    cost = record.get("cost")
+    if cost is None:  # Version 1 stored none.
+        spec = experiment.model_spec(record["num_classes"], record["num_examples"])
+        cost = count_cost(experiment.step_config(spec, record["total_steps"], 1), batch_size)
     rows = [row for row in folder.read_metrics() if row["step"] <= record["step"]]
     steps = np.diff([0, *(row["step"] for row in rows)])
     seconds = float(np.sum(steps * batch_size / [row["images_per_second"] for row in rows]))

@@ -5,13 +5,17 @@ from typing import Any
 from jaxcl.config.experiment import Experiment
 from jaxcl.config.loader import ConfigLike, Overrides, load_config
 from jaxcl.features import read_features
-from jaxcl.pipeline.extract import embed_dataset
+from jaxcl.pipeline.extract import embed_dataset, features_folder
+from jaxcl.pipeline.models import (
+    StoredModel,
+    read_model,
+)
 from jaxcl.pipeline.pretrain import trained
 from jaxcl.pipeline.probe import describe_probing, read_results, write_results
 from jaxcl.pipeline.report import write_report
 from jaxcl.pipeline.resources import Loader, dataset_loader
+from jaxcl.pipeline.runs import read_checkpoint_record
 from jaxcl.pipeline.tasks import Transfer
-from jaxcl.pipeline.weights import read_checkpoint_record
 from jaxcl.runtime import hosts
 from jaxcl.runtime.logs import logger
 from jaxcl.storage.files import PathLike
@@ -44,7 +48,8 @@ def complete(experiment: Experiment, folder: RunFolder, load: Loader) -> dict[st
     """Takes a run as far as results.json."""
     with trained(experiment, folder, load) as plan:
         record = read_checkpoint_record(folder)
-        path = embed_dataset(folder, record, plan.experiment, plan.dataset, plan.mesh)
+        stored = StoredModel(read_model(folder, record, plan.experiment), plan.experiment, record)
+        path = embed_dataset(stored, plan.dataset, plan.mesh, features_folder(folder, record))
         transfer = Transfer(folder, plan.experiment, read_features(path), load)
         wanted = describe_probing(transfer)
         results = hosts.on_leader(lambda: read_results(folder))

@@ -12,10 +12,14 @@ from jaxcl.config.loader import load_config, with_absolute_paths
 from jaxcl.data import inputs
 from jaxcl.features import Embedder, Features, read_features
 from jaxcl.pipeline.extract import embed_dataset, features_folder, source_name
+from jaxcl.pipeline.models import (
+    StoredModel,
+    read_model,
+)
 from jaxcl.pipeline.pretrain import trained
 from jaxcl.pipeline.resources import Loader, start_devices
+from jaxcl.pipeline.runs import read_checkpoint_record
 from jaxcl.pipeline.task_configs import fine_tuning_config, task_data
-from jaxcl.pipeline.weights import read_checkpoint_record, read_weights
 from jaxcl.probes import scores
 from jaxcl.probes.tasks import FineTuning, Task
 from jaxcl.runtime import hosts
@@ -72,9 +76,8 @@ class Transfer:
         # Two tasks may cut one source in different ways.
         out = features_folder(self.folder, record, f"{source_name(data)}_{dataset.digest[:8]}")
         experiment = with_absolute_paths(self.experiment.replace(data=data))
-        return read_features(
-            embed_dataset(self.folder, record, experiment, dataset, self._mesh, out)
-        )
+        stored = StoredModel(read_model(self.folder, record, experiment), experiment, record)
+        return read_features(embed_dataset(stored, dataset, self._mesh, out))
 
     def _fine_tune(self, task: FineTuning) -> tuple[str, dict[str, Any]]:
         dataset = self.load(task_data(self.experiment, task))
@@ -84,13 +87,16 @@ class Transfer:
         recipe = digest(experiment.identity(), dataset.digest, self.features.meta["weights_digest"])
         folder = RunFolder(self.folder.path / "tasks" / f"{task.title}-{recipe[:8]}")
         with trained(experiment, folder, lambda _: dataset) as plan:
-            spec, weights = read_weights(folder, read_checkpoint_record(folder), experiment)
+            model = read_model(folder, read_checkpoint_record(folder), plan.experiment)
         split = dataset.splits[str(dataset.evaluation)]
         split = split.take(split.columns[dataset.label] >= 0)
-        examples = inputs.for_evaluation(split, experiment.data)
-        embedder = Embedder(spec, weights, plan.mesh, plan.precision)
-        batches = embedder.batches(examples, experiment.features.batch_size, ("logits",))
-        ranking = np.concatenate([np.argsort(-b["logits"])[:, : scores.TOP] for b in batches])
+        examples, size = (
+            inputs.for_evaluation(split, experiment.data).examples,
+            experiment.features.batch_size,
+        )
+        embedder = Embedder(model, plan.mesh, plan.precision)
+        logits = embedder.embed_all(examples, len(split), size, ("logits",))["logits"]
+        ranking = np.argsort(-logits)[:, : scores.TOP]
         found = scores.accuracies(ranking, split.columns[dataset.label], dataset.num_classes)
         measures = {name: {"value": found[name]} for name in ("top1", "top5", "balanced")}
         return dataset.label, {"scores": {"fine-tuned": measures}, "labels": len(plan.order.rows)}

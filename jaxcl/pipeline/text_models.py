@@ -6,7 +6,7 @@ from jaxcl.data.sources import text
 from jaxcl.models import ENCODERS
 from jaxcl.models.interop import pretrained
 from jaxcl.models.settings import BertSettings
-from jaxcl.pipeline.weights import read_checkpoint_record, stored_experiment
+from jaxcl.pipeline.runs import read_checkpoint_record, stored_experiment
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.storage.run_folder import RunFolder
 

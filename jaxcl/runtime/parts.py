@@ -16,7 +16,9 @@ def find_part[Part](kind: str, name: str, table: Mapping[str, Part]) -> Part:
         return table[name]
     location, _, attribute = name.rpartition(":")
     if not location:
-        raise unknown(kind, name, table)
+        if table:
+            raise unknown(kind, name, table)
+        raise JaxclError(f"{kind} cannot be {name!r}: give file.py:name or module:name")
     try:
         module = (
             _import_once(Path(location).resolve())

@@ -5,6 +5,7 @@ function that takes settings as an argument is compiled again only when a static
 """
 
 import ast
+import operator
 from typing import Annotated, Any, Self
 
 import jax
@@ -15,7 +16,7 @@ TRACED = "traced"  # A number that is an argument of compiled code.
 INCIDENTAL = "incidental"  # No part of an experiment's identity: it may change on resuming.
 
 
-def _read_list(value: Any) -> Any:
+def read_list(value: Any) -> Any:
     """Reads the command line's `a,b` or `["a", "b"]`."""
     if not isinstance(value, str):
         return value
@@ -35,13 +36,14 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
-FROM_TEXT = BeforeValidator(_read_list)
+FROM_TEXT = BeforeValidator(read_list)
 type Items[Item] = Annotated[tuple[Item, ...], FROM_TEXT]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Side = Annotated[int, Field(gt=0, le=4096)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Range = Annotated[tuple[Positive, Positive], FROM_TEXT, pydantic.AfterValidator(_ordered)]
 
@@ -67,26 +69,45 @@ class Settings(pydantic.BaseModel):
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
+    def value_at(self, key: str) -> Any:
+        return operator.attrgetter(key)(self)
+
+    def replace_at(self, key: str, value: Any) -> Self:
+        name, _, rest = key.partition(".")
+        return self.replace(
+            **{name: getattr(self, name).replace_at(rest, value) if rest else value}
+        )
+
     def identity(self) -> dict[str, Any]:
         """Lists the settings that change results, by dotted key."""
         flat: dict[str, Any] = {}
         for name, value in self:
             if name in self.marked(INCIDENTAL):
                 continue
-            if isinstance(value, Settings):
-                flat |= {f"{name}.{key}": leaf for key, leaf in value.identity().items()}
-            else:
+            sections = _sections(name, value)
+            for prefix, section in sections.items():
+                flat |= {f"{prefix}.{key}": leaf for key, leaf in section.identity().items()}
+            if not sections:
                 flat[name] = value
         return flat
 
+    def traced_keys(self) -> list[str]:
+        inner = {name: value.traced_keys() for name, value in self if isinstance(value, Settings)}
+        return sorted(self.marked(TRACED)) + [f"{n}.{key}" for n in inner for key in inner[n]]
+
     def _flatten(self) -> tuple[list[Any], Any]:
         traced = self.marked(TRACED)
-        values = {name: getattr(self, name) for name in type(self).model_fields}
-        children = {n: v for n, v in values.items() if n in traced or isinstance(v, Settings)}
-        static = tuple((n, v) for n, v in values.items() if n not in children)
+        children = {n: value for n, value in self if n in traced or _sections(n, value)}
+        static = tuple((n, value) for n, value in self if n not in children)
         return list(children.values()), (tuple(children), static)
 
     @classmethod
     def _unflatten(cls, structure: Any, children: Any) -> "Settings":
         names, static = structure
         return cls.model_construct(**dict(static), **dict(zip(names, children, strict=True)))
+
+
+def _sections(name: str, value: Any) -> dict[str, Settings]:
+    """Gives the settings that a field holds, alone or in a tuple, by their prefixes."""
+    items = {f"{name}.{n}": x for n, x in enumerate(value)} if isinstance(value, tuple) else {}
+    return {key: x for key, x in (items or {name: value}).items() if isinstance(x, Settings)}

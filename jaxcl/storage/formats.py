@@ -7,10 +7,10 @@ from etils import epath
 
 from jaxcl.runtime.errors import JaxclError
 from jaxcl.storage.files import PathLike, read_json
+from jaxcl.storage.migrations import FROM_VERSION_1
 
-VERSIONS = dict.fromkeys(
-    ("run", "checkpoint", "features", "results", "sweep", "theory", "audit", "export"), 1
-)
+VERSIONS = dict.fromkeys(("features", "results", "sweep", "theory", "audit"), 1)
+VERSIONS |= dict.fromkeys(("run", "checkpoint", "export"), 2)
 
 
 def stamp(kind: str, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,4 +28,4 @@ def check_version(kind: str, record: dict[str, Any], path: PathLike) -> dict[str
             f"{path} has {kind} format {version}, and this jaxcl reads up to {VERSIONS[kind]}: "
             "upgrade jaxcl"
         )
-    return record
+    return FROM_VERSION_1[kind](record) if version < VERSIONS[kind] else record

@@ -41,9 +41,11 @@ class RunFolder:
                 )
         return None
 
-    def claim(self, config: Mapping[str, Any], digests: Mapping[str, Any]) -> None:
+    def claim(
+        self, config: Mapping[str, Any], digests: Mapping[str, Any], inferred: list[str]
+    ) -> None:
         # One file makes the claim, so a crash cannot leave half of it.
-        record = {"digests": digests, "config": config}
+        record = {"digests": digests, "config": config, "inferred": inferred}
         write_json(self.record, formats.stamp("run", record))
         write_json(self.config, config)
 

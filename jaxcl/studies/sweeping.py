@@ -8,7 +8,7 @@ from etils import epath
 
 from jaxcl.config.experiment import Experiment
 from jaxcl.config.loader import ConfigLike, Overrides, load_config, with_absolute_paths
-from jaxcl.pipeline.claims import stored_claim
+from jaxcl.pipeline.claims import resumed
 from jaxcl.pipeline.probe import probing_settings, read_results
 from jaxcl.pipeline.resources import Loader, dataset_loader
 from jaxcl.pipeline.run import complete
@@ -100,7 +100,7 @@ def _conclude(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, 
 def _check_workdir(root: epath.Path, runs: list[Run]) -> None:
     check_free_for("sweep", root)
     for run in runs:
-        stored_claim(with_text_model(run.experiment), RunFolder(root / run.name))
+        resumed(run.experiment, RunFolder(root / run.name))
 
 
 def _summarise(base: Experiment, root: epath.Path, runs: list[Run]) -> dict[str, Any]:

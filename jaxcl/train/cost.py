@@ -1,38 +1,50 @@
 """What a method and a model cost, counted from their programs."""
 
-import functools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.extend
 import jax.numpy as jnp
 
-from jaxcl.methods import Batch, Weights
-from jaxcl.methods.model import ModelSpec, initial_weights
+from jaxcl.methods import Batch, Model
 from jaxcl.models import Layers
 from jaxcl.runtime.devices import AXIS
+from jaxcl.train.optimizers import make_optimizer
+from jaxcl.train.state import StepConfig, TrainState, initial_state
 
 
-@functools.cache
-def count_cost(spec: ModelSpec, batch_size: int) -> dict[str, int]:
-    """Counts parameters, and the FLOPs of convolutions and matrix products: two a multiply-add."""
-    method, network = spec.method, spec.network(Layers(portable=True))
-    weights = jax.eval_shape(initial_weights, spec, 0)
+def count_cost(
+    step_config: StepConfig, batch_size: int, frozen: Mapping[str, Model] | None = None
+) -> dict[str, int]:
+    """Counts parameters, and the FLOPs of convolutions and matrix products: two a multiply-add.
 
-    def gradients(weights: Weights) -> Any:
-        views = [jnp.repeat(spec.blank_inputs(), batch_size, axis=0)] * method.num_views
+    Those of the optimiser and of any teacher count, and those of making the views do not.
+    """
+    spec = step_config.spec
+    network, state = spec.network(Layers(portable=True)), jax.eval_shape(initial_state, step_config)
+
+    def update(state: TrainState) -> Any:
+        sizes = [group.size[0] for group in step_config.view_groups for _ in range(group.count)]
+        views = [jnp.repeat(spec.blank_inputs(size), batch_size, axis=0) for size in sizes]
         rows, keys = jnp.arange(batch_size), jax.random.split(jax.random.key(0), batch_size)
-        batch = Batch(views, rows, rows, keys, AXIS)
-        return jax.grad(lambda p: method.loss(network, weights._replace(params=p), batch)[0])(
-            weights.params
-        )
+        batch, weights = Batch(views, rows, rows, keys, AXIS, 0.0, frozen or {}), state.weights
 
-    shipped = jax.eval_shape(lambda weights: method.embed(network, weights)[1], weights)
+        def loss(params: Any) -> jax.Array:
+            return spec.method.loss(network, weights._replace(params=params), batch)[0]
+
+        gradients, optimizer = (
+            jax.grad(loss)(weights.params),
+            make_optimizer(step_config.optimizer, 1.0),
+        )
+        return optimizer.update(gradients, state.progress.optimizer, weights.params)
+
+    encoder = jax.eval_shape(lambda weights: Model(spec, weights).encoder_variables, state.weights)
     return {
-        "encoder_parameters": _size(shipped["params"].get("encoder")),
-        "trained_parameters": _size(weights.params),
-        "flops_per_step": _flops(jax.make_jaxpr(gradients, axis_env=[(AXIS, 1)])(weights).jaxpr),
+        "encoder_parameters": _size(encoder.get("params")),
+        "trained_parameters": _size(state.weights.params),
+        "flops_per_step": _flops(jax.make_jaxpr(update, axis_env=[(AXIS, 1)])(state).jaxpr),
     }
 
 

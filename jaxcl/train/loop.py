@@ -46,7 +46,7 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
     take_steps = build_step(
         plan.mesh, plan.precision, steps.step, **plan.recipe.kernels.compiler_options
     )
-    state, step_config = devices.replicate((state, plan.recipe), plan.mesh)
+    state, recipe, frozen = devices.replicate((state, plan.recipe, plan.frozen), plan.mesh)
     saving, monitor = experiment.checkpoint, KnnMonitor(plan, start)
     with (
         PreemptionHandler(plan.mesh, saving.every_minutes) as preemption,
@@ -56,7 +56,8 @@ def train(plan: Plan, folder: RunFolder, lease: Lease) -> None:
         pending: list[Metrics] = []
         logged_step, logged_at, overdue = start, time.perf_counter(), False
         for first, (data, indices) in zip(steps, dispatches, strict=True):
-            state, metrics = take_steps(state, data, indices, step_config)
+            step_config = recipe.replace(phase=plan.phase_at(first))
+            state, metrics = take_steps(state, data._replace(frozen=frozen), indices, step_config)
             pending.append(metrics)
             step, request = first + steps.step, preemption.after(metrics)
             recorder.profile(step, metrics)

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from jaxcl.data import Split, inputs
+from jaxcl.data.decoding.pixel_format import as_rgb8
 from jaxcl.data.feed import Feed, Streamed
 from jaxcl.data.subsets import spread_rows
 from jaxcl.features import Embedder
-from jaxcl.features.embedder import joined
-from jaxcl.methods import Weights
+from jaxcl.methods import Model, Weights
 from jaxcl.probes.knn import knn_ranking
 from jaxcl.probes.rows import Rows, Scaling
 from jaxcl.storage.files import write_bytes
@@ -30,10 +30,11 @@ def save_sample_views(plan: Plan, feed: Feed, folder: RunFolder) -> None:
     """Draws images of the first batch in a row, above the views that the first step sees."""
     rows = plan.order.batches(0, 1)[0, :_SAMPLES]
     examples = feed.examples(rows)
-    views = np.rint(255 * np.clip(_first_views(examples, rows, plan.recipe), 0, 1))
+    first = _first_views(examples, rows, plan.recipe)
+    views = [np.rint(255 * np.clip(view, 0, 1)).astype(np.uint8) for view in first]
     cell = _SAMPLE_SIDE + 4
     sheet = Image.new("RGB", (len(rows) * cell, (1 + len(views)) * cell), "white")
-    for line, images in enumerate([examples["image"], *views.astype(np.uint8)]):
+    for line, images in enumerate(map(as_rgb8, [examples["image"], *views])):
         for place, image in enumerate(images):
             tile = Image.fromarray(image).resize((_SAMPLE_SIDE,) * 2, Image.Resampling.BOX)
             sheet.paste(tile, (place * cell, line * cell))
@@ -61,14 +62,17 @@ class KnnMonitor:
             return {}
         self._last = step
         dataset, experiment = self._plan.dataset, self._plan.experiment
-        embedder = Embedder(self._plan.recipe.spec, weights, self._plan.mesh, self._plan.precision)
+        model = Model(self._plan.recipe.at(step - 1).spec, weights)
+        embedder = Embedder(model, self._plan.mesh, self._plan.precision)
 
         def embed(split: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             rows = rows[split.columns[dataset.label][rows] >= 0]
             split = split.take(rows[spread_rows(len(rows), _MONITOR_ROWS)])
-            examples = inputs.for_evaluation(split, experiment.data)
-            batches = embedder.batches(examples, experiment.features.batch_size, ("pre",))
-            features = joined(batches)["pre"]
+            examples, size = (
+                inputs.for_evaluation(split, experiment.data).examples,
+                experiment.features.batch_size,
+            )
+            features = embedder.embed_all(examples, len(split), size, ("pre",))["pre"]
             return features, split.columns[dataset.label], np.arange(len(split))
 
         features, labels, rows = embed(dataset.train, np.flatnonzero(~dataset.for_validation))

@@ -1,7 +1,11 @@
 """Checks a run against its data and devices, and works out its steps."""
 
+import bisect
 import dataclasses
+import functools
+import itertools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,10 +15,13 @@ from jaxcl.data import Dataset
 from jaxcl.data.labels import find_column
 from jaxcl.data.order import Order
 from jaxcl.data.subsets import thin
+from jaxcl.methods import Model
 from jaxcl.runtime import devices
 from jaxcl.runtime.errors import JaxclError, counted
 from jaxcl.runtime.precision import Precision
+from jaxcl.train import input_spec
 from jaxcl.train.config import TrainConfig
+from jaxcl.train.cost import count_cost
 from jaxcl.train.rarity import crowding_in
 from jaxcl.train.state import StepConfig
 
@@ -28,8 +35,28 @@ class Plan[Config: TrainConfig]:
     mesh: Mesh
     precision: Precision
     order: Order
-    recipe: StepConfig
+    recipe: StepConfig  # That of the first phase.
     encoder: dict[str, Any] | None = None  # Variables to start from.
+    frozen: Mapping[str, Model] | None = None
+
+    @property
+    def phase_starts(self) -> list[int]:
+        count = self.experiment.views.phases
+        shares = self.experiment.train.phase_ends or [n / count for n in range(1, count)]
+        return [round(share * self.recipe.total_steps) for share in (0, *shares)]
+
+    def phase_at(self, step: int) -> int:
+        return bisect.bisect(self.phase_starts, step) - 1
+
+    @functools.cached_property
+    def cost(self) -> dict[str, int]:
+        """Gives what `count_cost` does, with the FLOPs of the mean step."""
+        total, batch_size = self.recipe.total_steps, self.experiment.train.batch_size
+        flops = 0
+        for phase, (start, end) in enumerate(itertools.pairwise([*self.phase_starts, total])):
+            cost = count_cost(self.recipe.replace(phase=phase), batch_size, self.frozen)
+            flops += (end - start) * cost["flops_per_step"]
+        return cost | {"flops_per_step": flops // total}
 
     def steps_from(self, start: int, resident: bool) -> range:
         """Gives the first step of each dispatch. One length serves all, so one program does."""
@@ -37,7 +64,7 @@ class Plan[Config: TrainConfig]:
         fuses = resident and devices.first_device(self.mesh).platform != "cpu"
         most = experiment.train.steps_per_dispatch or (_STEPS_PER_DISPATCH if fuses else 1)
         saves = experiment.checkpoint.every_steps or 0
-        common = math.gcd(start, total, experiment.log.every_steps, saves)
+        common = math.gcd(start, total, experiment.log.every_steps, saves, *self.phase_starts)
         return range(start, total, max(size for size in range(1, most + 1) if common % size == 0))
 
 
@@ -55,6 +82,7 @@ def check_batch(experiment: TrainConfig, mesh: Mesh) -> None:
 def make_plan[Config: TrainConfig](
     experiment: Config, dataset: Dataset, mesh: Mesh
 ) -> Plan[Config]:
+    experiment = input_spec.with_dataset(experiment, dataset)
     train, available = experiment.train, training_rows(experiment, dataset)
     rows = _thinned(available, experiment, dataset)
     check_batch(experiment, mesh)

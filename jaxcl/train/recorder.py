@@ -31,6 +31,7 @@ class Recorder(contextlib.AbstractContextManager["Recorder"]):
             "num_classes": dataset.num_classes,
             "num_examples": len(dataset.train),
             "data_digest": dataset.digest,
+            "cost": plan.cost,
         }
 
         def begin() -> None:

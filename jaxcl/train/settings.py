@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from jaxcl.runtime.precision import Precision
-from jaxcl.runtime.settings import INCIDENTAL, Count, NonNegative, Positive, Settings
+from jaxcl.runtime.settings import INCIDENTAL, Count, Items, NonNegative, Positive, Settings, Share
 
 
 class TrainSettings(Settings):
@@ -13,6 +13,7 @@ class TrainSettings(Settings):
     epochs: Count = 10
     steps: Count | None = None
     warmup_epochs: NonNegative = 1
+    phase_ends: Items[Share] = ()  # By default, the phases are equally long.
     precision: Precision | Literal["auto"] = "auto"
     steps_per_dispatch: Annotated[Count | None, INCIDENTAL] = None
 

@@ -44,6 +44,7 @@ def device_step(
       precision: the type in which the network computes.
     """
     weights, progress = state
+    step_config = step_config.at(progress.step)
     method = step_config.spec.method
     network = step_config.spec.network(Layers(precision, axis_name, kernels=step_config.kernels))
     with jax.named_scope("views"):
@@ -76,15 +77,15 @@ def device_step(
         )
         weights, optimizer = _update(state, gradients, outcome, rate, step_config)
         metrics = {"loss": loss, "learning_rate": rate, **outcome.metrics}
+        metrics |= step_config.scheduled_values()
         if precision == "float16":  # An overflow skips the update, and lowers the scale.
             keep = functools.partial(jnp.where, is_finite)
             before = (state.weights, progress.optimizer)
             weights, optimizer = jax.tree.map(keep, (weights, optimizer), before)
             metrics |= {"loss_scale": progress.loss_scale, "skipped": 1.0 - is_finite}
         weights = _end_epoch_if_due(weights, progress, step_config)
-    return TrainState(
-        weights, progress._replace(step=progress.step + 1, optimizer=optimizer)
-    ), metrics
+    progress = progress._replace(step=progress.step + 1, optimizer=optimizer)
+    return TrainState(weights, progress), metrics
 
 
 def make_batch(
@@ -99,12 +100,10 @@ def make_batch(
     if isinstance(data, Resident):
         examples = {name: values[indices] for name, values in examples.items()}
     keys = row_keys(step_config.seed, step, global_indices(len(indices), axis_name))
-    spec = step_config.spec
-    count = spec.method.num_views
-    views, keys = views_of(
-        examples, keys, step_config.views, spec.overlay, spec.image_size, count, precision
-    )
-    return Batch(views, examples["label"], indices, keys, axis_name)
+    groups, overlay = step_config.view_groups, step_config.spec.overlay
+    views, keys = views_of(examples, keys, groups, overlay, precision)
+    progress = step_config.progress_at(step)
+    return Batch(views, examples["label"], indices, keys, axis_name, progress, data.frozen or {})
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -127,11 +126,10 @@ def _update(
     state: TrainState, gradients: Any, outcome: Outcome, rate: jax.Array, step_config: StepConfig
 ) -> tuple[Weights, optax.OptState]:
     params, progress = state.weights.params, state.progress
-    transform = make_optimizer(step_config.optimizer, rate)
+    done = step_config.progress_at(progress.step)
+    transform = make_optimizer(step_config.optimizer, rate, done)
     updates, optimizer = transform.update(gradients, progress.optimizer, params)
     weights = Weights(optax.apply_updates(params, updates), outcome.batch_stats, outcome.extra)
-    last = step_config.total_steps - 1
-    done = jnp.where(progress.step < last, progress.step / last, 1.0)
     return weights._replace(extra=step_config.spec.method.after_step(weights, done)), optimizer
 
 
@@ -157,7 +155,9 @@ def build_step(
         state: TrainState, data: Data, indices: jax.Array, step_config: StepConfig
     ) -> tuple[TrainState, Metrics]:
         def one_step(state: TrainState, place: Any) -> tuple[TrainState, Metrics]:
-            here = data if isinstance(data, Resident) else jax.tree.map(lambda x: x[place], data)
+            here = data
+            if isinstance(data, Streamed):
+                here = data._replace(examples={n: x[place] for n, x in data.examples.items()})
             return device_step(state, here, indices[place], step_config, precision=precision)
 
         if steps_per_dispatch > 1:
@@ -169,12 +169,9 @@ def build_step(
         state: TrainState, data: Data, indices: jax.Array, step_config: StepConfig
     ) -> tuple[TrainState, Metrics]:
         everywhere, by_row = PartitionSpec(), PartitionSpec(None, AXIS)
-        specs = (
-            everywhere,
-            everywhere if isinstance(data, Resident) else by_row,
-            by_row,
-            everywhere,
-        )
+        streamed: Any = Streamed._make((by_row, everywhere))
+        data_specs = everywhere if isinstance(data, Resident) else streamed
+        specs = (everywhere, data_specs, by_row, everywhere)
         mapped = jax.shard_map(
             several_steps, mesh=mesh, in_specs=specs, out_specs=everywhere, check_vma=False
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxcl
-from jaxcl.augment import OverlaySettings, ViewPair, ViewSettings, blend, row_keys, views_of
+from jaxcl.augment import OverlaySettings, ViewGroup, blend, row_keys, views_of
 from jaxcl.data import DataSettings, load_dataset
 from tests import samples
 
@@ -33,7 +33,7 @@ def test_the_blend_follows_its_definition():
 
 
 def test_each_view_drops_the_digit_by_itself():
-    whole = ViewSettings(crop_area=(1, 1), crop_ratio=(1, 1), jitter_probability=0)
+    whole = ViewGroup(size=4, crop_area=(1, 1), crop_ratio=(1, 1), jitter_probability=0)
     examples = {
         "image": np.zeros((2000, 4, 4, 3), "B"),
         "overlay": np.full((2000, 2, 2, 3), 255, "B"),
@@ -42,9 +42,7 @@ def test_each_view_drops_the_digit_by_itself():
         OverlaySettings(strength=0.6, drop_probability=0.3),
         row_keys(0, 0, np.arange(2000)),
     )
-    views, _ = views_of(
-        examples | {"aspect": np.ones(2000)}, keys, ViewPair(a=whole, b=whole), overlay, 4, 2
-    )
+    views, _ = views_of(examples | {"aspect": np.ones(2000)}, keys, (whole, whole), overlay)
     levels = np.max(views, axis=(2, 3, 4)).round(3)
     np.testing.assert_allclose(np.unique(levels), [0, 0.6])
     assert (levels == 0).mean() == pytest.approx(0.3, abs=0.02)

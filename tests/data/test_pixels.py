@@ -7,6 +7,7 @@ from sklearn.datasets import load_sample_image
 
 from jaxcl.data import DataSettings, load_dataset
 from jaxcl.data.decoding import decode
+from jaxcl.data.decoding.pixel_format import PixelFormat
 from jaxcl.data.decoding.pixels import Pixels
 from tests import samples
 
@@ -23,8 +24,8 @@ def encoded(image, kind, **options):
 
 
 def error(content, expected):
-    assert decode.inspect(content)[1:] == (32, 48)
-    found = decode.frame(content, (32, 48), "whole")
+    assert decode.inspect(content)[1] == (32, 48)
+    found = decode.frame(content, (32, 48), "whole", PixelFormat())
     return np.abs(found.astype(int) - np.asarray(expected.convert("RGB"))).mean()
 
 
@@ -70,7 +71,7 @@ def test_a_cameras_orientation_is_followed(kind, orientation, as_stored):
 def test_large_images_are_evaluated_by_short_side_resize_and_centre_crop(kind, tolerance):
     photo = PHOTO.crop((0, 0, 640, 400))
     expected = photo.resize((128, 80), Image.Resampling.BILINEAR).crop((29, 5, 99, 75))
-    found = decode.frame(encoded(photo, kind), (70, 70), "centre")
+    found = decode.frame(encoded(photo, kind), (70, 70), "centre", PixelFormat())
     assert np.abs(found.astype(int) - np.asarray(expected)).mean() < tolerance
 
 

@@ -18,6 +18,7 @@ import jaxcl
 from jaxcl import JaxclError
 from jaxcl.data import DataSettings, load_dataset
 from jaxcl.data.decoding import decode
+from jaxcl.data.decoding.pixel_format import PixelFormat
 from jaxcl.data.decoding.pixels import Pixels
 from jaxcl.storage import checkpoints
 from jaxcl.storage.run_folder import RunFolder
@@ -105,7 +106,9 @@ def test_a_prepared_set_reads_as_tfds_reads_it(tfds, prepared, kind):
     assert len(part) == len(theirs) == 30
     for row, example in enumerate(theirs):
         content = (prepared / example["file_name"].decode()).read_bytes()
-        np.testing.assert_array_equal(found[row], decode.frame(content, (8, 8), "centre"))
+        np.testing.assert_array_equal(
+            found[row], decode.frame(content, (8, 8), "centre", PixelFormat())
+        )
         assert part.columns["label"][row] == example["label"]
         assert part.columns["attributes_wide"][row] == example["attributes"]["wide"]
 

@@ -86,7 +86,7 @@ def test_an_interrupted_extraction_is_refused_and_then_completed(copy_of_run, mo
 
     more = {"features.head_layers": True}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Embedder, "embed", fail)
+        patch.setattr(Embedder, "_batches", fail)
         jaxcl.extract(copy_of_run, overrides=more)
     with pytest.raises(JaxclError, match="did not finish"):
         jaxcl.probe(copy_of_run)
@@ -106,7 +106,7 @@ def test_an_interrupted_extraction_can_be_repeated_with_fewer_layers(copy_of_run
 
     before = samples.snapshot(copy_of_run / "features")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Embedder, "embed", tear)
+        patch.setattr(Embedder, "_batches", tear)
         jaxcl.extract(copy_of_run, overrides={"features.head_layers": True})
     assert (copy_of_run / "features/train/head1.npy").exists()
     assert samples.snapshot(Path(jaxcl.extract(copy_of_run))) == before

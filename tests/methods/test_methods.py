@@ -11,7 +11,7 @@ from jaxcl.models import Layers
 from tests import samples
 
 RNG = np.random.default_rng(0)
-BATCH = Batch([], None, None, None, None)
+BATCH = Batch([np.zeros((1, 1))] * 2, None, None, None, None)
 
 
 def correlations(u, v):

@@ -9,8 +9,10 @@ from jaxcl.data.sources.text import tokenise
 from jaxcl.methods.model import initial_weights
 from jaxcl.models import Layers
 from jaxcl.models.encoders.bert import dropout
+from jaxcl.pipeline.models import (
+    starting_encoder,
+)
 from jaxcl.pipeline.text_models import with_text_model
-from jaxcl.pipeline.weights import starting_encoder
 
 TEXTS = ["A short one.", "Émile reads Kant's notes — slowly, and then he reads them again " * 3]
 

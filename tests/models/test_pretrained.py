@@ -8,7 +8,9 @@ import jaxcl
 from jaxcl import JaxclError
 from jaxcl.methods.model import initial_weights
 from jaxcl.models import Layers
-from jaxcl.pipeline.weights import starting_encoder
+from jaxcl.pipeline.models import (
+    starting_encoder,
+)
 
 PHOTOS = np.stack(load_sample_images().images)[:, 100:324, 200:424] / np.float32(255)
 

@@ -131,7 +131,8 @@ def test_a_run_resumes_exactly_across_a_refresh_and_ships_the_slim_network(tmp_p
 def test_flops_are_those_of_the_layers_forward_and_back():
     def flops(method):
         settings = {"method.name": method, "model.head": "linear", "model.head_output": 1}
-        return count_cost(jaxcl.load_config({}, settings).model_spec(2, 1), 8)["flops_per_step"]
+        config = jaxcl.load_config({}, settings)
+        return count_cost(config.step_config(config.model_spec(2, 1), 1, 1), 8)["flops_per_step"]
 
     layers = [32**2 * 3 * 32, 16**2 * 32 * 64, 8**2 * 64 * 128, 4**2 * 128 * 128]
     first, slim, supernet = 2 * 9 * layers[0], 2 * 9 * sum(layers[1:]), 4 * 2 * 9 * sum(layers[1:])

@@ -13,12 +13,11 @@ from PIL import Image
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.cli import main
-from jaxcl.methods.model import initial_weights
+from jaxcl.methods.model import encoder_of, initial_weights
 from jaxcl.models import Layers
 from jaxcl.models.batch_norm import NORM_MOMENTUM
 from jaxcl.models.interop import pretrained
 from jaxcl.models.interop.counterparts import counterpart
-from jaxcl.pipeline.weights import encoder_of
 from tests.guides import Guides
 
 GUIDES = Guides(Path(__file__).parents[2])

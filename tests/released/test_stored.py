@@ -144,7 +144,8 @@ def test_an_export_is_written_again_alike_and_starts_a_run(settings):
     old = "export/encoder.safetensors"
     new, *_ = jaxcl.export("finished/simclr", "new.safetensors")
     np.testing.assert_equal(*(safetensors.numpy.load_file(path) for path in (new, old)))
-    assert_holds(*(json.loads(safe_open(path, "np").metadata()["jaxcl"]) for path in (new, old)))
+    ours, theirs = (json.loads(safe_open(path, "np").metadata()["jaxcl"]) for path in (new, old))
+    assert_holds(ours, theirs | {"format_version": 2})
 
     def losses(workdir, weights):
         jaxcl.pretrain({}, workdir, settings["simclr"] | {"model.weights": weights})

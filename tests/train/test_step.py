@@ -21,6 +21,7 @@ DATA = Resident({"image": IMAGES, "aspect": np.ones(32, "f"), "label": LABELS.as
 ROWS = np.random.default_rng(0).permutation(32).astype("i").reshape(2, 16)
 # With these, one update is minus the gradient, so a gradient that is too large shows.
 PLAIN = {"name": "sgd", "learning_rate": 1.0, "momentum": 0.0, "weight_decay": 0.0}
+SELF_CONTAINED = [name for name in METHODS if name != "distill"]  # That one needs a teacher.
 
 
 def make_step_config(total_steps=4, **overrides):
@@ -51,7 +52,7 @@ def assert_close(found, expected, atol=2e-5):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELF_CONTAINED)
 def test_losses_rates_gradients_and_statistics_are_equal_on_1_and_4_devices(method):
     step_config = make_step_config(**{"method.name": method, "optimizer.rate_scaling": "none"})
     one, four = (take_steps(step_config, ROWS[:1], count) for count in (1, 4))
@@ -72,6 +73,16 @@ def test_grouped_batch_norm_is_equal_on_1_and_4_devices_and_differs_from_global(
     assert_close(four, one)
     _, whole = take_steps(make_step_config(**settings), ROWS[:1])
     assert abs(whole["loss"] - one[1]["loss"]) > 1e-3
+
+
+@pytest.mark.parametrize("method", ["simclr", "boosted", "byol"])
+def test_many_views_of_two_sizes_are_equal_on_1_and_4_devices(method):
+    local = {"views.local.size": 4, "views.local.count": 2}
+    step_config = make_step_config(
+        **local, **{"method.name": method, "optimizer.learning_rate": 0.1}
+    )
+    one, four = (take_steps(step_config, ROWS[:1], count) for count in (1, 4))
+    assert_close(four, one)
 
 
 def test_a_batch_must_hold_whole_groups_on_each_device():
@@ -176,7 +187,7 @@ def test_a_methods_own_state_reaches_its_end_value_and_every_leaf_moves():
     assert all(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).any(), start, extra["average"])))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELF_CONTAINED)
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_the_step_lowers_for_accelerators_with_no_callback_or_float32_convolution(method, platform):
     step_config = make_step_config(**{"method.name": method, "views.blur_probability": 0.5})

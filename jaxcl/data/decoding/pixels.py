@@ -1,4 +1,4 @@
-"""A split's images as uint8 batches of one shape."""
+"""A split's images as batches of one shape."""
 
 import math
 from typing import Self
@@ -22,10 +22,11 @@ class Pixels:
     ) -> None:
         self.split, self.shape, self._framing = split, shape, framing
         self._pool = worker_pool(settings)
-        self._cache = None
+        self._cache, self._stored = None, (*shape, split.format.channels)
+        self._image_bytes = math.prod(self._stored) * split.format.dtype.itemsize
         if callable(split.images):
-            key = digest(split.digests, shape, framing)
-            self._cache = ImageCache.open(key, len(split), math.prod(shape) * 3, settings)
+            key = digest(split.digests, shape, framing, split.format)
+            self._cache = ImageCache.open(key, len(split), self._image_bytes, settings)
 
     @classmethod
     def for_training(cls, split: Split, settings: DataSettings) -> Self:
@@ -36,11 +37,11 @@ class Pixels:
     @classmethod
     def for_evaluation(cls, split: Split, settings: DataSettings) -> Self:
         """Resizes the short side and crops the centre."""
-        return cls(split, (settings.image_size, settings.image_size), "centre", settings)
+        return cls(split, (settings.side, settings.side), "centre", settings)
 
     @property
     def nbytes(self) -> int:
-        return len(self.split) * math.prod(self.shape) * 3
+        return len(self.split) * self._image_bytes
 
     def examples(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Gives what views are made from: `image`, its true `aspect`, and any `overlay`."""
@@ -51,18 +52,18 @@ class Pixels:
         return examples
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        images = self.split.images
-        if isinstance(images, np.ndarray) and images.shape[1:3] == self.shape:
+        images, pixels = self.split.images, self.split.format
+        if isinstance(images, np.ndarray) and pixels.is_rgb8 and images.shape[1:3] == self.shape:
             return images[self.split.positions[rows]]
         flat = rows.reshape(-1).tolist()
-        batch = np.empty((len(flat), *self.shape, 3), np.uint8)
+        batch = np.empty((len(flat), *self._stored), pixels.dtype)
 
         def fill(start: int) -> None:
             for place in range(start, min(start + _ROWS_A_TASK, len(flat))):
                 self._read_into(flat[place], batch[place])
 
         list(self._pool.map(fill, range(0, len(flat), _ROWS_A_TASK)))
-        return batch.reshape(*rows.shape, *self.shape, 3)
+        return batch.reshape(*rows.shape, *self._stored)
 
     def _read_into(self, row: int, image: np.ndarray) -> None:
         if self._cache and self._cache.read_into(row, image):
@@ -70,7 +71,7 @@ class Pixels:
         images, position = self.split.images, self.split.positions[row]
         try:
             picture = images(position) if callable(images) else images[position]
-            image[...] = decode.frame(picture, self.shape, self._framing)
+            image[...] = decode.frame(picture, self.shape, self._framing, self.split.format)
         except (OSError, ValueError) as error:
             raise JaxclError(f"cannot read {self.split.ids[row]} any more: {error}") from error
         if self._cache:

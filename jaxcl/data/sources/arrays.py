@@ -8,6 +8,7 @@ import numpy as np
 from etils import epath
 
 from jaxcl.data.dataset import Source, Split
+from jaxcl.data.decoding.pixel_format import PixelFormat, Survey
 from jaxcl.data.labels import column_name
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.splits import match_splits, role_in
@@ -68,17 +69,21 @@ def from_arrays(arrays: SplitArrays, settings: DataSettings) -> Source:
         raise JaxclError(f"the source has the splits {listing(arrays)}: set data.train_split")
     splits: dict[str, Split] = {}
     names: dict[str, list[str]] = {}
-    for ours, theirs in matched.items():
+    pixels = None
+    for ours, theirs in sorted(matched.items(), key=lambda item: item[0] != "train"):
         fields = {key: np.asarray(value) for key, value in arrays[theirs].items()}
         for key in [key for key in fields if key.endswith("_names")]:
             given = fields.pop(key).astype(str).tolist()
             if names.setdefault(column_name(key.removesuffix("_names")), given) != given:
                 raise JaxclError(f"{key} differs between splits: number the classes alike in all")
-        splits[ours] = _make_split(theirs, fields, settings)
-    return Source(splits, names)
+        splits[ours] = _make_split(theirs, fields, settings, pixels)
+        pixels = splits[ours].format
+    return Source({name: splits[name] for name in matched}, names)
 
 
-def _make_split(name: str, fields: dict[str, np.ndarray], settings: DataSettings) -> Split:
+def _make_split(
+    name: str, fields: dict[str, np.ndarray], settings: DataSettings, pixels: PixelFormat | None
+) -> Split:
     wanted = [settings.image_key] if settings.image_key else _IMAGE_KEYS
     key = next((key for key in wanted if key in fields), None)
     if key is None:
@@ -86,7 +91,10 @@ def _make_split(name: str, fields: dict[str, np.ndarray], settings: DataSettings
             f"split {name!r} has no array {wanted[0]!r}: "
             f"set data.image_key to one of {listing(fields)}"
         )
-    images = as_pixels(fields.pop(key), f"{key!r} of split {name!r}")
+    what = f"{key!r} of split {name!r}"
+    images = channels_last(fields.pop(key), what, settings.channels)
+    pixels = pixels or PixelFormat.choose(_survey(images), settings)
+    images = as_pixels(images, what) if pixels.is_rgb8 else images
     count = len(images)
     fields = {key: values for key, values in fields.items() if values.ndim}
     for key, values in fields.items():
@@ -100,24 +108,40 @@ def _make_split(name: str, fields: dict[str, np.ndarray], settings: DataSettings
         digests=row_digests(images),
         sizes=np.broadcast_to(images.shape[1:3], (count, 2)),
         columns={column_name(key): values for key, values in fields.items()},
+        format=pixels,
     )
 
 
-def as_pixels(images: np.ndarray, what: str) -> np.ndarray:
-    """Turns grey, channels-first, RGBA or floating-point images into uint8 (N, H, W, 3)."""
+def channels_last(images: np.ndarray, what: str, channels: int | None = None) -> np.ndarray:
+    """Turns grey or channels-first images into (N, H, W, bands)."""
     if images.ndim == 3:
         images = images[..., None]
-    if images.ndim == 4 and images.shape[3] not in _CHANNELS and images.shape[1] in _CHANNELS:
-        images = np.moveaxis(images, 1, 3)
-    if images.ndim != 4 or images.shape[3] not in _CHANNELS or not images.size:
+    if images.ndim != 4 or not images.size or images.dtype.kind not in "buif":
         raise JaxclError(f"{what} has shape {images.shape}: give (N, height, width, channels)")
+    _, first, middle, last = images.shape
+    usual = (*_CHANNELS, channels)
+    # Failing that, the bands are the odd one out, or else the fewer.
+    is_odd = first != middle and (middle == last or first < last)
+    return np.moveaxis(images, 1, 3) if last not in usual and (first in usual or is_odd) else images
+
+
+def _survey(images: np.ndarray) -> Survey:
+    low, high = (0.0, 255.0) if images.dtype == np.uint8 else (images.min(), images.max())
+    is_deep = images.dtype.kind in "iu" and not 0 <= low <= high <= 255
+    return Survey(images.shape[3], images.dtype.name, float(low), float(high), is_deep)
+
+
+def as_pixels(images: np.ndarray, what: str) -> np.ndarray:
+    """Turns grey, RGB or RGBA images, (N, H, W, bands) of any type, into 8-bit RGB."""
+    if images.shape[3] not in _CHANNELS:
+        raise JaxclError(f"{what} has {images.shape[3]} bands, and data.channels is 3")
     if images.dtype != np.uint8:
         low, high = float(images.min()), float(images.max())
         top = 1 if high <= 1 else 65535 if images.dtype == np.uint16 and high > 255 else 255
         if not 0 <= low <= high <= top:
             raise JaxclError(
                 f"{what} runs from {low:g} to {high:g}: give pixels from 0 to 1 or 0 to 255, "
-                "not normalised"
+                "not normalised, or set data.pixel_range"
             )
         images = np.rint(images.astype(np.float32) * (255 / top)).astype(np.uint8)
     if images.shape[3] == 4:

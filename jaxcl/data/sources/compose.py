@@ -23,9 +23,9 @@ def digit_overlay(photos: Dataset, digits: Dataset, settings: DataSettings) -> S
     for name, (base, ink) in _paired_splits(photos, digits).items():
         ink = ink.take(np.resize(rng.permutation(len(ink)), len(base)))
         columns = {"label": ink.columns[digits.label], "background": base.columns[photos.label]}
-        images = _pixels(base, settings.image_size, settings)
+        images = _pixels(base, settings.side, settings)
         splits[name] = _split(images, base, columns).replace(
-            overlays=_pixels(ink, settings.image_size // 2, settings),
+            overlays=_pixels(ink, settings.side // 2, settings),
             digests=base.digests ^ ink.digests,
         )
     names = {
@@ -84,7 +84,7 @@ def _draw_cues(labels: np.ndarray, agreement: float, rng: np.random.Generator) -
 def _paint(
     base: Split, tints: np.ndarray, ink: Split, settings: DataSettings, rng: np.random.Generator
 ) -> np.ndarray:
-    size, border, side = settings.image_size, settings.image_size // 8, settings.image_size // 3
+    size, border, side = settings.side, settings.side // 8, settings.side // 3
     colours = _TINTS[tints] + rng.integers(-_TINT_NOISE, _TINT_NOISE + 1, (len(base), 3))
     images = np.tile(colours.astype(np.uint8)[:, None, None], (1, size, size, 1))
     inner = slice(border, size - border)

@@ -11,7 +11,7 @@ from jaxcl.data.dataset import Source
 from jaxcl.data.labels import clean_text
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.sources.image_files import FileList, read_files
-from jaxcl.data.splits import match_splits, usual_role, usual_roles
+from jaxcl.data.splits import are_classes, match_splits, usual_role, usual_roles
 from jaxcl.runtime.errors import JaxclError, counted, listing
 from jaxcl.runtime.logs import logger
 from jaxcl.storage.files import is_remote
@@ -64,11 +64,11 @@ def _split_folders(images: list[str], settings: DataSettings) -> dict[str, str]:
     named = settings.named_splits()
     start = _unwrap(images, "", lambda folder: usual_role(folder) or folder in named.values())
     tops = sorted(set(_next_folders(images, start)) - {""})
-    roles = usual_roles(tops)
-    if not named and len(roles) < len(tops):  # A class may be named `train` or `valid`.
-        train = tuple(f"{start}{top}/" for top, role in roles.items() if role == "train")
-        is_nested = any("/" in p[len(train[0]) :] for p in images if p.startswith(train))
-        if not is_nested and len(roles) < 2:
+    if not named and are_classes(tops):
+        train = tuple(
+            f"{start}{top}/" for top, role in usual_roles(tops).items() if role == "train"
+        )
+        if not any("/" in p[len(train[0]) :] for p in images if p.startswith(train)):
             return {"train": start}
     folders = match_splits(tops, named)
     return {name: f"{start}{folder}/" for name, folder in folders.items()} or {"train": start}

@@ -4,13 +4,14 @@ import collections
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from etils import epath
 
 from jaxcl.data.dataset import Source, Split
 from jaxcl.data.decoding import decode
+from jaxcl.data.decoding.pixel_format import PixelFormat, Survey
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.sources.index import Index, signature
 from jaxcl.data.workers import worker_pool
@@ -30,19 +31,16 @@ class FileList:
 def read_files(root: epath.Path, lists: Mapping[str, FileList], settings: DataSettings) -> Source:
     splits: dict[str, Split] = {}
     faults: dict[str, str] = {}
+    checked = {
+        name: _check(str(root), name, files.paths, settings) for name, files in lists.items()
+    }
+    pixels = format_of(checked["train"][0], settings)
     for name, files in lists.items():
-        ids = np.array(files.paths, str)
-        facts, broken = _check(str(root), name, files.paths, settings)
+        facts, broken = checked[name]
         faults |= broken
-        split = Split(
-            images=functools.partial(_read_row, str(root), files.paths),
-            positions=np.arange(len(ids)),
-            ids=ids,
-            digests=facts[:, 0],
-            sizes=facts[:, 1:].astype(np.int64),
-            columns=files.columns,
-        )
-        is_sound = facts[:, 1] > 0
+        read = functools.partial(_read_row, str(root), files.paths)
+        split = split_of(read, np.array(files.paths, str), facts, files.columns, pixels)
+        is_sound = facts["bands"] > 0
         splits[name] = split.take(is_sound)
         if broken and settings.skip_broken:
             skipped = counted(len(broken), "broken file")
@@ -54,6 +52,29 @@ def read_files(root: epath.Path, lists: Mapping[str, FileList], settings: DataSe
             f"Repair or remove them, or set data.skip_broken=True:{lines}"
         )
     return Source(splits)
+
+
+def format_of(facts: decode.Facts, settings: DataSettings) -> PixelFormat:
+    """Chooses by the training files. Ordinary pictures may lie among deep ones."""
+    deep = facts[~np.isin(facts["type"], (b"", b"uint8"))]
+    types = np.unique(deep["type"]).astype(str).tolist() or ["uint8"]
+    if len(types) > 1 and settings.pixel_type != "uint8":
+        raise JaxclError(f"{settings.source} mixes samples of {listing(types)}: save them alike")
+    low, high = (deep["range"].min(), deep["range"].max()) if len(deep) else (0, 255)
+    bands = int(facts["bands"].max(initial=1))
+    found = Survey(bands, types[0], float(low), float(high), len(deep) > 0 or bands not in (1, 3))
+    return PixelFormat.choose(found, settings)
+
+
+def split_of(
+    read: Callable[[int], bytes],
+    ids: np.ndarray,
+    facts: decode.Facts,
+    columns: Mapping[str, np.ndarray],
+    pixels: PixelFormat,
+) -> Split:
+    digests = facts["digests"][:, 0 if pixels.is_rgb8 else 1]
+    return Split(read, np.arange(len(ids)), ids, digests, facts["size"], columns, format=pixels)
 
 
 def _by_group(split: Split) -> str:
@@ -75,13 +96,13 @@ def _read(path: str) -> bytes:
 
 def _check(
     root: str, split: str, paths: Sequence[str], settings: DataSettings
-) -> tuple[np.ndarray, dict[str, str]]:
-    """Gives each file's digest, height and width (zeros if it is broken), and what is broken."""
-    index = Index(settings, root, split)
+) -> tuple[decode.Facts, dict[str, str]]:
+    """Gives each file's `decode.FACTS` (zeros if it is broken), and what is broken."""
+    index = Index(settings, root, split, decode.FACTS)
     stored = index.read() or {"keys": np.array([]), "facts": np.array([])}
     known = dict(zip(stored["keys"].tolist(), stored["facts"], strict=True))
     keys = [b""] * len(paths)
-    facts = np.zeros((len(paths), 3), np.uint64)
+    facts = np.zeros(len(paths), decode.FACTS)
     faults = {}
 
     def check_some(start: int) -> int:

@@ -14,7 +14,7 @@ from jaxcl.data.sources.folders import subfolders
 from jaxcl.data.sources.image_files import FileList, read_files
 from jaxcl.data.sources.listed_paths import locate
 from jaxcl.data.sources.table_file import read_table
-from jaxcl.data.splits import match_splits, usual_role, usual_roles
+from jaxcl.data.splits import are_classes, match_splits, usual_role
 from jaxcl.runtime.errors import JaxclError, counted, listing
 from jaxcl.runtime.logs import logger
 
@@ -100,8 +100,8 @@ def split_rows(
     if is_stated:
         values, named = np.char.lower(values), {k: v.lower() for k, v in named.items()}
     found = np.unique(values).tolist()
-    if not (is_stated or named) and len(usual_roles(found)) < min(2, len(found)):
-        return {"train": slice(None)}  # One folder of many may be a class named `train`.
+    if not (is_stated or named) and are_classes(found):
+        return {"train": slice(None)}
     matched = match_splits(found, named)
     if not matched:
         raise JaxclError(

@@ -11,9 +11,11 @@ from etils import epath
 
 from jaxcl.data.dataset import Source, Split
 from jaxcl.data.decoding import decode
+from jaxcl.data.decoding.pixel_format import PixelFormat
 from jaxcl.data.labels import MISSING, column_name
 from jaxcl.data.settings import DataSettings
 from jaxcl.data.sources import records
+from jaxcl.data.sources.image_files import format_of, split_of
 from jaxcl.data.sources.index import Index, signature
 from jaxcl.data.splits import match_splits
 from jaxcl.data.workers import worker_pool
@@ -91,14 +93,15 @@ def _read_prepared(builder: Any, settings: DataSettings) -> Source:
     chosen = match_splits([*info.splits, *named.values()], named)
     if not chosen:
         raise JaxclError(f"{info.name} has the splits {listing(info.splits)}: set data.train_split")
-    splits = {}
-    for ours, theirs in chosen.items():
+    splits: dict[str, Split] = {}
+    for ours, theirs in sorted(chosen.items(), key=lambda item: item[0] != "train"):
         try:
             instructions = info.splits[theirs].file_instructions
         except (KeyError, ValueError):
             raise unknown(f"split of {info.name}", theirs, info.splits) from None
-        splits[ours] = _read_split(ours, instructions, image_key, keys, settings)
-    return Source(splits, names)
+        pixels = splits["train"].format if splits else None
+        splits[ours] = _read_split(ours, instructions, image_key, keys, settings, pixels)
+    return Source({name: splits[name] for name in chosen}, names)
 
 
 def _leaves(features: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -112,7 +115,12 @@ def _leaves(features: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _read_split(
-    name: str, instructions: Sequence[Any], image_key: str, keys: list[str], settings: DataSettings
+    name: str,
+    instructions: Sequence[Any],
+    image_key: str,
+    keys: list[str],
+    settings: DataSettings,
+    pixels: PixelFormat | None,
 ) -> Split:
     def read_shard(shard: int) -> dict[str, np.ndarray]:
         part = instructions[shard]
@@ -133,21 +141,17 @@ def _read_split(
             bar.update()
     joined = {key: np.concatenate([shard[key] for shard in shards]) for key in shards[0]}
     paths = [part.filename for part in instructions]
-    return Split(
-        images=functools.partial(_read_image, paths, joined["shards"], joined["spans"], image_key),
-        positions=np.arange(len(joined["ids"])),
-        ids=joined["ids"],
-        digests=joined["facts"][:, 0],
-        sizes=joined["facts"][:, 1:].astype(np.int64),
-        columns={column_name(key): joined["values"][:, place] for place, key in enumerate(keys)},
-    )
+    read = functools.partial(_read_image, paths, joined["shards"], joined["spans"], image_key)
+    columns = {column_name(key): joined["values"][:, place] for place, key in enumerate(keys)}
+    pixels = pixels or format_of(joined["facts"], settings)
+    return split_of(read, joined["ids"], joined["facts"], columns, pixels)
 
 
 def _index_shard(
     path: str, image_key: str, keys: list[str], settings: DataSettings
 ) -> Mapping[str, np.ndarray]:
     """Reads a shard once, for each record's place, labels and picture's digest and size."""
-    index = Index(settings, path, signature(path), image_key, keys)
+    index = Index(settings, path, signature(path), image_key, keys, decode.FACTS)
     if stored := index.read():
         return stored
     spans, facts, values = [], [], []
@@ -161,7 +165,7 @@ def _index_shard(
         values.append([next(iter(example[key].int64_list.value), MISSING) for key in keys])
     arrays = {
         "spans": np.array(spans, np.int64).reshape(-1, 2),
-        "facts": np.array(facts, np.uint64).reshape(-1, 3),
+        "facts": np.array(facts, decode.FACTS),
         "values": np.array(values, np.int64).reshape(len(spans), len(keys)),
     }
     index.write(arrays)

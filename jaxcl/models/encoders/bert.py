@@ -1,5 +1,7 @@
 """BERT (Devlin et al., 2019), laid out and named as the transformers library's is."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -55,7 +57,7 @@ class Bert(nn.Module):
     layers: Layers
 
     @nn.compact
-    def __call__(self, tokens: jax.Array, keys: jax.Array | None) -> jax.Array:
+    def __call__(self, tokens: jax.Array, keys: jax.Array | None, *, inner: bool = False) -> Any:
         sizes, present = self.settings.bert, tokens >= 0
 
         def look_up(kind: str, count: int, indices: jax.Array) -> jax.Array:
@@ -70,9 +72,14 @@ class Bert(nn.Module):
         x = self.layers.layer_norm(sizes.epsilon, name="embeddings_LayerNorm")(x)
         x = dropout(x, keys, 0, sizes.dropout)
         block = nn.remat(Block) if self.settings.remat else Block
+        blocks = {}
         for number in range(sizes.depth):
             x = block(sizes, self.layers, number, name=f"encoder_layer_{number}")(x, present, keys)
-        if sizes.pooling == "cls":
-            return x[:, 0]
-        weights = present / jnp.maximum(present.sum(axis=1, keepdims=True), 1)
-        return jnp.sum(x * weights[..., None], axis=1)
+            blocks[f"layer{number + 1}"] = x
+        pre = x[:, 0] if sizes.pooling == "cls" else mean_of_present(x, present)
+        return blocks | {"tokens": x, "pre": pre} if inner else pre
+
+
+def mean_of_present(x: jax.Array, present: jax.Array) -> jax.Array:
+    weights = present / jnp.maximum(present.sum(axis=1, keepdims=True), 1)
+    return jnp.sum(x * weights[..., None], axis=1)

@@ -1,6 +1,6 @@
 """MobileNet-V1, MobileNet-V3 and EfficientNet-B0, laid out and named as timm's are."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -139,8 +139,8 @@ class MobileEncoder(nn.Module):
     design: Design
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        design, layers, large = self.design, self.layers, self.settings.has_large_stem(x.shape[1])
+    def __call__(self, x: jax.Array, train: bool, *, inner: bool = False) -> Any:
+        design, layers, large = self.design, self.layers, self.settings.stem == "large"
 
         def scaled(width: int) -> int:
             return _in_eights(width * self.settings.width)
@@ -150,7 +150,7 @@ class MobileEncoder(nn.Module):
 
         x = unit(x, layers.conv(scaled(design.stem), 3, 1 + large, name="conv-stem"), "bn1")
         block = nn.remat(Block, static_argnums=2) if self.settings.remat else Block
-        before = design.stem
+        before, blocks = design.stem, {}
         for stage, specs in enumerate(design.stages):
             for place, spec in enumerate(specs):
                 # Decided at full width and resolution, so that all variants have its shortcuts.
@@ -159,13 +159,14 @@ class MobileEncoder(nn.Module):
                     spec = spec._replace(stride=1)
                 name = f"blocks_{stage}_{place}"
                 x = block(layers, design, spec, scaled(spec.width), residual, name=name)(x, train)
+            blocks[f"layer{stage + 1}"] = x
         if design.family == "efficientnet":
             x = unit(x, layers.conv(scaled(design.last), 1, name="conv-head"), "bn2")
         elif design.family == "v3":
             name = f"blocks_{len(design.stages)}_0"
             x = unit(x, layers.conv(scaled(design.last), 1, name=f"{name}_conv"), f"{name}_bn1")
-        x = x.mean(axis=(1, 2), keepdims=True)
+        blocks["map"], x = x, x.mean(axis=(1, 2), keepdims=True)
         if design.pooled:
             head = layers.conv(scaled(design.pooled), 1, use_bias=True, name="conv-head")
             x = design.activation(head(x))
-        return x[:, 0, 0]
+        return blocks | {"pre": x[:, 0, 0]} if inner else x[:, 0, 0]

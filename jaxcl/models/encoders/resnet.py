@@ -1,5 +1,7 @@
 """ResNets (He et al., 2016), laid out and named as torchvision's are."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 
@@ -39,8 +41,8 @@ class ResNet(nn.Module):
     first_width: int = 64
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        large = self.settings.has_large_stem(x.shape[1])
+    def __call__(self, x: jax.Array, train: bool, *, inner: bool = False) -> Any:
+        large = self.settings.stem == "large"
         width = self.settings.channels(self.first_width)
         size, stride = (7, 2) if large else (3, 1)
         conv = self.layers.conv(width, size, stride, name="conv1")
@@ -52,10 +54,13 @@ class ResNet(nn.Module):
         )
 
         block = nn.remat(Block, static_argnums=2) if self.settings.remat else Block
+        blocks = {}
         for stage, depth in enumerate(self.depths):
             width = self.settings.channels(self.first_width * 2**stage)
             for place in range(depth):
                 stride = 2 if stage > 0 and place == 0 else 1
                 name = f"layer{stage + 1}_{place}"
                 x = block(self.layers, width, stride, self.bottleneck, name=name)(x, train)
-        return x.mean(axis=(1, 2))
+            blocks[f"layer{stage + 1}"] = x
+        pre = x.mean(axis=(1, 2))
+        return blocks | {"map": x, "pre": pre} if inner else pre

@@ -1,5 +1,8 @@
 """Vision transformers (Dosovitskiy et al., 2021), laid out and named as timm's are."""
 
+import math
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -27,14 +30,26 @@ class Patches(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        count, side, size = x.shape[0], x.shape[1] // self.size, self.size
-        if x.shape[1] % size:
-            raise JaxclError(f"data.image_size must be a multiple of model.patch_size, {size}")
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (size, size, 3, self.width))
+        (count, height, width, channels), size = x.shape, self.size
+        if height % size or width % size:
+            raise JaxclError(
+                f"data.image_size and views.size must be multiples of model.patch_size, {size}"
+            )
+        shape = (size, size, channels, self.width)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        x = x.reshape(count, side, size, side, size, 3)
-        x = jnp.einsum("nyixjc,ijcd->nyxd", x, kernel.astype(x.dtype))
-        return x.reshape(count, side * side, self.width) + bias[None, None]
+        x = x.reshape(count, height // size, size, width // size, size, channels)
+        return jnp.einsum("nyixjc,ijcd->nyxd", x, kernel.astype(x.dtype)) + bias[None, None, None]
+
+
+def resize_positions(positions: jax.Array, grid: tuple[int, ...]) -> jax.Array:
+    """Resamples a square of embeddings, after the class token's, as timm does."""
+    side, width = math.isqrt(positions.shape[1] - 1), positions.shape[2]
+    if (side, side) == grid:
+        return positions
+    square = positions[0, 1:].reshape(side, side, width)
+    resized = jax.image.resize(square, (*grid, width), "cubic").reshape(1, -1, width)
+    return jnp.concatenate([positions[:, :1], resized], axis=1)
 
 
 class Block(nn.Module):
@@ -82,18 +97,30 @@ class ViT(nn.Module):
     depth: int = 12
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        width, size = self.heads * self.settings.channels(64), self.settings.patch_for(x.shape[1])
+    def __call__(self, x: jax.Array, train: bool, *, inner: bool = False) -> Any:
+        width, size = self.heads * self.settings.channels(64), self.settings.patch_size or 16
         x = Patches(self.layers, width, size, name="patch-embed_proj")(x)
+        count, grid = x.shape[0], x.shape[1:3]
         token = self.param("cls_token", nn.initializers.normal(1e-6), (1, 1, width))
-        x = jnp.concatenate([jnp.broadcast_to(token, (x.shape[0], 1, width)), x], axis=1)
-        x += self.param("pos_embed", nn.initializers.truncated_normal(0.02), (1, *x.shape[1:]))
+        token = jnp.broadcast_to(token, (count, 1, width))
+        x = jnp.concatenate([token, x.reshape(count, -1, width)], axis=1)
+        # There is a position for each patch of the image with which the network was made.
+        made: Any = self.get_variable("params", "pos_embed")
+        shape = (1, 1 + max(grid) ** 2, width) if made is None else made.shape
+        positions = self.param("pos_embed", nn.initializers.truncated_normal(0.02), shape)
+        x += resize_positions(positions, grid)
         length = x.shape[1]
         if fuses_attention(self.layers, width // self.heads):  # It trains only on even lengths.
             x = jnp.pad(x, [(0, 0), (0, length % 2), (0, 0)])
         x = jax.lax.optimization_barrier(x.astype(self.layers.dtype))
         block = nn.remat(Block) if self.settings.remat else Block
+        blocks = {}
         for number in range(self.depth):
-            is_last = number == self.depth - 1
-            x = block(self.layers, self.heads, length, is_last, name=f"blocks_{number}")(x)
-        return self.layers.layer_norm(_EPSILON, name="norm")(x[:, 0])
+            class_only = number == self.depth - 1 and not inner
+            x = block(self.layers, self.heads, length, class_only, name=f"blocks_{number}")(x)
+            blocks[f"layer{number + 1}"] = x[:, :length]
+        norm = self.layers.layer_norm(_EPSILON, name="norm")
+        if not inner:
+            return norm(x[:, 0])
+        x = norm(x[:, :length])
+        return blocks | {"tokens": x, "map": x[:, 1:].reshape(count, *grid, width), "pre": x[:, 0]}

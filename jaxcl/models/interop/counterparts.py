@@ -16,13 +16,16 @@ _MOBILE = {
 
 def counterpart(settings: ModelSettings, image_size: int) -> dict[str, Any] | None:
     """Gives None where neither library has the architecture."""
-    name, small = settings.encoder, not settings.has_large_stem(image_size)
+    name, small = settings.encoder, settings.stem == "small"
     if name == "bert":
         sizes = {theirs: getattr(settings.bert, ours) for ours, theirs in BERT_SIZES.items()}
         return {"library": "transformers", "arguments": sizes, "pooling": settings.bert.pooling}
     usual = {"library": "timm", "arguments": {}, "unit_strides": [], "small_resnet_stem": False}
     if settings.width != 1:
         return None
+    channels = len(settings.pixel_mean or "RGB")
+    bands = {} if channels == 3 else {"in_chans": channels}
+    usual["arguments"] = bands
     if name in ("resnet18", "resnet34", "resnet50"):
         return usual | {"name": name, "small_resnet_stem": small}
     if name in _MOBILE:
@@ -30,6 +33,12 @@ def counterpart(settings: ModelSettings, image_size: int) -> dict[str, Any] | No
         strided = ["conv_stem", f"blocks.{design.first_reduction}.0.conv_dw"]
         return usual | {"name": theirs, "unit_strides": strided if small else []}
     if name in ("vit_tiny", "vit_small", "vit_base"):
-        arguments = {"img_size": image_size, "patch_size": settings.patch_for(image_size)}
+        arguments = bands | {"img_size": image_size, "patch_size": settings.patch_size}
         return usual | {"name": f"{name}_patch16_224", "arguments": arguments}
     return None
+
+
+def encoder_named(architecture: str) -> str:
+    """Gives our name for one of timm's architectures. Most are alike."""
+    ours = {theirs: name for name, (theirs, _) in _MOBILE.items()}
+    return ours.get(architecture, architecture.partition("_patch")[0])
