@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxcl.models.encoders.transformer import attend, gelu
+from jaxcl.models.encoders.transformer import DenseWeights, attend, gelu_dense
 from jaxcl.models.layers import Layers
 from jaxcl.models.settings import BertSettings, ModelSettings
 
@@ -32,7 +32,6 @@ class Block(nn.Module):
         sizes, layers, place = self.sizes, self.layers, 1 + 3 * self.number
 
         def add_and_norm(x: jax.Array, branch: jax.Array, place: int, name: str) -> jax.Array:
-            branch = layers.dense(sizes.width, name=f"{name}_dense")(branch)
             x += dropout(branch, keys, place, sizes.dropout)
             return layers.layer_norm(sizes.epsilon, name=f"{name}_LayerNorm")(x)
 
@@ -45,9 +44,12 @@ class Block(nn.Module):
 
         parts, drops = map(by_head, ("query", "key", "value")), keys is not None and sizes.dropout
         mixed = attend(layers, *parts, present=present, dropout=drop if drops else None)
-        x = add_and_norm(x, mixed.reshape(x.shape), place + 1, "attention_output")
+        mixed = layers.dense(sizes.width, name="attention_output_dense")(mixed.reshape(x.shape))
+        x = add_and_norm(x, mixed, place + 1, "attention_output")
         hidden = layers.dense(sizes.feedforward, name="intermediate_dense")(x)
-        return add_and_norm(x, gelu(hidden), place + 2, "output")
+        narrow = DenseWeights(sizes.width, name="output_dense")(sizes.feedforward)
+        branch = gelu_dense(hidden.reshape(-1, sizes.feedforward), *narrow).reshape(x.shape)
+        return add_and_norm(x, branch, place + 2, "output")
 
 
 class Bert(nn.Module):

@@ -107,9 +107,12 @@ def _standardise_gradient(
 standardise.defvjp(_standardise, _standardise_gradient)
 
 
-@jax.custom_vjp
-def gelu(x: jax.Array) -> jax.Array:
-    """The exact GELU. Only `x` is kept for its gradient."""
+def gelu_dense(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    """The exact GELU, and then a dense layer. Only `x` is kept for the gradient."""
+    return _gelu_product(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)[None]
+
+
+def _gelu(x: jax.Array) -> jax.Array:
     wide = x.astype(jnp.float32)
     return (wide * _normal_cdf(wide)).astype(x.dtype)
 
@@ -118,11 +121,19 @@ def _normal_cdf(x: jax.Array) -> jax.Array:
     return (1 + lax.erf(x / math.sqrt(2))) / 2
 
 
-def _gelu_gradient(x: jax.Array, g: jax.Array) -> tuple[jax.Array]:
-    x, g = lax.optimization_barrier((x, g))  # Or XLA would store the forward pass's erf.
-    x = x.astype(jnp.float32)
-    slope = _normal_cdf(x) + x * jnp.exp(-x * x / 2) / math.sqrt(2 * math.pi)
-    return ((g * slope).astype(g.dtype),)
+@jax.custom_vjp
+def _gelu_product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _gelu(x) @ kernel
 
 
-gelu.defvjp(lambda x: (gelu(x), x), _gelu_gradient)
+def _gelu_product_gradients(
+    inputs: tuple[jax.Array, jax.Array], g: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    x, kernel = inputs
+    x, of_gelu = lax.optimization_barrier((x, g @ kernel.T))  # Or XLA would store the first erf.
+    wide = x.astype(jnp.float32)
+    slope = _normal_cdf(wide) + wide * jnp.exp(-wide * wide / 2) / math.sqrt(2 * math.pi)
+    return (of_gelu * slope).astype(g.dtype), _gelu(x).T @ g
+
+
+_gelu_product.defvjp(lambda *inputs: (_gelu_product(*inputs), inputs), _gelu_product_gradients)

@@ -13,7 +13,7 @@ from jaxcl.models.encoders.transformer import (
     attend,
     dense,
     fuses_attention,
-    gelu,
+    gelu_dense,
     standardise,
 )
 from jaxcl.models.layers import Layers
@@ -86,8 +86,9 @@ class Block(nn.Module):
         x = x.reshape(-1, width) + dense(mixed.reshape(-1, width), kernel, bias)
 
         widen = NormWeights(name="norm2")(*weights("mlp_fc1", 4 * width))
-        hidden = gelu(dense(standardise(x, _EPSILON), *widen))
-        return (x + dense(hidden, *weights("mlp_fc2", width, 4 * width))).reshape(count, -1, width)
+        hidden = dense(standardise(x, _EPSILON), *widen)
+        x += gelu_dense(hidden, *weights("mlp_fc2", width, 4 * width))
+        return x.reshape(count, -1, width)
 
 
 class ViT(nn.Module):
