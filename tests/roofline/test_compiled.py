@@ -34,10 +34,10 @@ def estimate(*arguments):
 @pytest.mark.parametrize(
     ("changes", "card", "gigabytes", "scratch_gib"),
     [
-        pytest.param(RESNET, "h100", 152.6, 12.9, id="resnet-h100"),
-        pytest.param(VIT, "h100", 108.8, 13.4, id="vit-h100"),
-        pytest.param(RESNET | {"train.batch_size": 64}, "t4", 40.0, 3.3, id="resnet-t4"),
-        pytest.param(VIT | {"train.batch_size": 64}, "t4", 53.6, 5.6, id="vit-t4"),
+        pytest.param(RESNET, "h100", 142.9, 12.9, id="resnet-h100"),
+        pytest.param(VIT, "h100", 102.2, 10.7, id="vit-h100"),
+        pytest.param(RESNET | {"train.batch_size": 64}, "t4", 37.8, 3.3, id="resnet-t4"),
+        pytest.param(VIT | {"train.batch_size": 64}, "t4", 52.3, 5.0, id="vit-t4"),
     ],
 )
 def test_traffic_and_memory_do_not_grow_by_a_tenth(changes, card, gigabytes, scratch_gib):
