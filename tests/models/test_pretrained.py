@@ -6,11 +6,9 @@ from sklearn.datasets import load_sample_images
 
 import jaxcl
 from jaxcl import JaxclError
-from jaxcl.methods.model import initial_weights
+from jaxcl.methods.model import Model, initial_weights
 from jaxcl.models import Layers
-from jaxcl.pipeline.models import (
-    starting_encoder,
-)
+from jaxcl.pipeline.models import starting_encoder
 
 PHOTOS = np.stack(load_sample_images().images)[:, 100:324, 200:424] / np.float32(255)
 
@@ -40,6 +38,47 @@ def test_imagenet_weights_by_name_give_pytorchs_outputs(encoder):
     expected = torch_features(timm.create_model(f"hf_hub:{name}", pretrained=True, num_classes=0))
     settings = {"model.encoder": encoder, "model.weights": name, "data.image_size": 224}
     np.testing.assert_allclose(features(settings, PHOTOS), expected, atol=1e-4)
+
+
+@pytest.mark.torch
+@pytest.mark.download
+def test_a_model_on_the_hub_loads_by_its_name_alone():
+    import timm
+
+    name = "timm/resnet18.a1_in1k"
+    expected = torch_features(timm.create_model(f"hf_hub:{name}", pretrained=True, num_classes=0))
+    found = jaxcl.load(name)(np.rint(255 * PHOTOS).astype(np.uint8))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("made_at", [96, 320])
+def test_a_vit_at_another_size_gives_timms_tokens_and_blocks(made_at, tmp_path):
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    sizes = {"img_size": made_at, "dynamic_img_size": True}
+    model = timm.create_model("vit_tiny_patch16_224", num_classes=0, **sizes).eval()
+    save_file(model.state_dict(), tmp_path / "w.safetensors")
+    settings = {"model.encoder": "vit_tiny", "model.weights": str(tmp_path / "w.safetensors")}
+    for side in (made_at, 224):  # Positions are resampled in each call, or once on loading.
+        found = features(settings | {"data.image_size": side}, PHOTOS)
+        np.testing.assert_allclose(found, torch_features(model), atol=2e-4)
+
+    experiment = jaxcl.load_config({}, settings | {"data.image_size": made_at})
+    spec = experiment.model_spec(2, 1)
+    ours = Model(spec, initial_weights(spec, 0, starting_encoder(experiment)))
+    found = ours(PHOTOS[:, :160], Layers(), inner=True)
+    images = (PHOTOS[:, :160] - np.float32(spec.model.pixel_mean)) / np.float32(
+        spec.model.pixel_std
+    )
+    with torch.no_grad():
+        images = torch.tensor(images).permute(0, 3, 1, 2)
+        tokens, (third,) = model.forward_intermediates(images, [2], output_fmt="NLC")
+    np.testing.assert_allclose(found["tokens"], tokens, atol=2e-4)
+    np.testing.assert_allclose(found["map"], tokens[:, 1:].reshape(2, 10, 14, -1), atol=2e-4)
+    np.testing.assert_allclose(found["layer3"][:, 1:], third, atol=2e-4)
 
 
 @pytest.mark.torch
