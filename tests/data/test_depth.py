@@ -99,7 +99,8 @@ def test_bands_that_do_not_fit_are_refused(tmp_path, tiny):
 
 @pytest.mark.parametrize(("bands", "settings"), [(1, {"data.channels": 1}), (5, {})])
 def test_a_class_that_8_bits_would_lose_reaches_the_features(tmp_path, tiny, bands, settings):
-    images = RNG.integers(30_000, 30_010, (48, 8, 8, bands), np.uint16)
+    images = np.random.default_rng(0).integers(21_796, 21_806, (48, 8, 8, bands), np.uint16)
+    # All of it is level 85 of 255. The top is a third of 65,535, so scaling rounds nothing.
     images[..., -1] += 40 * LABELS[:, None, None].astype(np.uint16)
     settings = tiny | settings | {"data.source": write_arrays(tmp_path / "data", images)}
     settings |= {"views.jitter_probability": 0, "views.grey_probability": 0}
@@ -116,7 +117,7 @@ def test_a_class_that_8_bits_would_lose_reaches_the_features(tmp_path, tiny, ban
     for model in (run, weights):
         np.testing.assert_allclose(jaxcl.load(model)(images[:4]), features, atol=1e-5)
     exported = jax.export.deserialize(bytearray(function.read_bytes()))
-    np.testing.assert_allclose(exported.call(images[:4].astype("f")), features, atol=0.02)
+    np.testing.assert_allclose(exported.call(images[:4].astype("f")), features, atol=2e-3)
 
 
 def test_a_run_of_version_1_keeps_its_8_bit_reading(tmp_path, tiny):
