@@ -9,23 +9,22 @@ import threading
 import time
 
 import jaxcl
-from jaxcl.pipeline import probe as probing
-from jaxcl.pipeline import run as whole
+from jaxcl.pipeline import run as run_command
 from jaxcl.storage.checkpoints import CheckpointWriter
 from jaxcl.train.recorder import Recorder
 
 STAGES = {  # The call with which each starts. It lasts until the next; saves go on amid training.
     "training": (Recorder, "__init__"),
     "saving": (CheckpointWriter, "save"),
-    "extraction": (whole, "embed_dataset"),
-    "probing": (probing, "write_results"),
-    "report": (whole, "write_report"),
+    "extraction": (run_command, "embed_dataset"),
+    "probing": (run_command, "write_results"),
+    "report": (run_command, "write_report"),
 }
 
 
 def run_until(workdir, settings, fatal_stage, delay):
     """Is killed `delay` seconds into `fatal_stage`. If it lives, notes when each stage started."""
-    starts, whole.write_report = {}, lambda path: path
+    starts, run_command.write_report = {}, lambda path: path
 
     def watched(stage, call):
         def begin(*arguments):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxcl
-from jaxcl.pipeline import run as whole
+from jaxcl.pipeline import run as run_command
 from jaxcl.storage import checkpoints
 from jaxcl.storage.run_folder import RunFolder
 from tests import jobs, samples, victims
@@ -43,7 +43,7 @@ def test_after_a_kill_at_any_of_24_moments_the_same_command_gives_the_unbroken_r
     assert child(victims.run_until, tmp_path / "timed", tiny, None, 0) == 0
     starts = json.loads((tmp_path / "timed.json").read_text())
     expected, rng, kills = outcome(tmp_path / "unbroken"), np.random.default_rng(0), 0
-    monkeypatch.setattr(whole, "write_report", lambda path: path)
+    monkeypatch.setattr(run_command, "write_report", lambda path: path)
     for trial in range(48):
         stage, workdir = list(victims.STAGES)[kills % 4], tmp_path / str(trial)
         delay = rng.random() * (starts[list(victims.STAGES)[kills % 4 + 1]] - starts[stage])

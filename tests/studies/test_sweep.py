@@ -10,7 +10,7 @@ from scipy import stats
 import jaxcl
 from jaxcl import JaxclError
 from jaxcl.cli import main
-from jaxcl.pipeline import resources as starting
+from jaxcl.pipeline import resources
 from jaxcl.report.sweep.tables import sweep_summary
 from jaxcl.runtime import devices
 from jaxcl.studies.grid import list_runs
@@ -30,11 +30,11 @@ SWEEP = {
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory, tiny, finished):
     """A finished sweep, with how often it loaded data and how many steps it compiled."""
-    workdir, loads, load = tmp_path_factory.mktemp("sweep"), [], starting.load_dataset
+    workdir, loads, load = tmp_path_factory.mktemp("sweep"), [], resources.load_dataset
     step = build_step(devices.make_mesh(devices.DeviceSettings(count=1)), "float32", 1)
     programs = step._cache_size()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(starting, "load_dataset", lambda data: loads.append(1) or load(data))
+        patch.setattr(resources, "load_dataset", lambda data: loads.append(1) or load(data))
         summary = jaxcl.sweep({}, workdir, tiny | SWEEP)
     return workdir, summary, len(loads), step._cache_size() - programs
 
