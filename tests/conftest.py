@@ -11,6 +11,9 @@ os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Tests wait on the compiler.
 os.environ.pop("JAXCL_QUIET", None)
+# Mirrors of the Hub ask for decades, and the client's sockets overflow above 24 days.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", "0")) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 
 import pytest
 

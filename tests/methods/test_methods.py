@@ -124,8 +124,6 @@ def test_loss_and_gradient_equal_lightlys(name, shape):
     def ours(z):
         method = METHODS[name](name=name)
         views = [{"post": z[n], "prediction": z[n + 2]} for n in (0, 1)]
-        if name in ("byol", "moco_v3"):
-            return method.both_ways(views, views, BATCH)
         return method.objective(views, BATCH)
 
     value, gradient = jax.value_and_grad(ours)(arrays)

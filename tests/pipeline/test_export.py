@@ -112,7 +112,7 @@ def test_timm_has_as_many_parameters_and_gives_the_same_features(encoder, size, 
     variables |= jax.tree.map(
         lambda x: x / (1 - NORM_MOMENTUM), train(variables | {"batch_stats": zeros})
     )
-    about = {"jaxcl": json.dumps({"counterpart": counterpart(experiment.model, size)})}
+    about = {"jaxcl": json.dumps({"counterpart": counterpart(spec.model, size)})}
     safetensors.numpy.save_file(pretrained.to_torch(encoder_of(variables)), tmp_path / "w", about)
     model = GUIDES.timm_loader()(tmp_path / "w")
     ours = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]["encoder"]))
