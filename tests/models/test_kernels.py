@@ -131,6 +131,7 @@ def test_pooling_breaks_ties_as_the_plain_form_does():
 
 @pytest.mark.parametrize("group", [None, 4])
 @pytest.mark.parametrize("encoder", ["resnet50", "mobilenet_v3_small"])
+@pytest.mark.recipes
 def test_a_tuned_network_equals_the_plain_one(encoder, group):
     settings = ModelSettings(
         encoder=encoder, width=0.125, stem="large", head="none", batch_norm_group=group

@@ -95,6 +95,7 @@ def test_configs_lists_them_and_shows_one(capsys):
     assert json.loads(capsys.readouterr().out)["seed"] == 4
 
 
+@pytest.mark.recipes
 def test_a_second_run_compiles_nothing(tmp_path, tiny):
     environment = {k: v for k, v in os.environ.items() if "_CACHE" not in k}
     environment |= {"JAXCL_CACHE": str(tmp_path / "cache"), "JAX_EXPLAIN_CACHE_MISSES": "1"}

@@ -59,6 +59,7 @@ def test_the_indicator_by_hand():
         theory.feature_weights([1], [1.5], 0, 1)
 
 
+@pytest.mark.recipes
 def test_the_command_finds_what_the_theory_says(tmp_path, capsys):
     assert main(["theory", "--workdir", str(tmp_path), "--seed", "1"]) == 0
     assert "too strong" in capsys.readouterr().out

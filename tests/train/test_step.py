@@ -24,6 +24,10 @@ PLAIN = {"name": "sgd", "learning_rate": 1.0, "momentum": 0.0, "weight_decay": 0
 SELF_CONTAINED = [name for name in METHODS if name != "distill"]  # That one needs a teacher.
 
 
+def slow_except(names, *quick):
+    return [n if n in quick else pytest.param(n, marks=pytest.mark.recipes) for n in names]
+
+
 def make_step_config(total_steps=4, **overrides):
     plain = {f"optimizer.{key}": value for key, value in PLAIN.items()}
     experiment = jaxcl.load_config({}, samples.TINY | plain | overrides)
@@ -52,7 +56,9 @@ def assert_close(found, expected, atol=2e-5):
     )
 
 
-@pytest.mark.parametrize("method", SELF_CONTAINED)
+@pytest.mark.parametrize(
+    "method", slow_except(SELF_CONTAINED, "simclr", "vicreg", "byol", "supcon")
+)
 def test_losses_rates_gradients_and_statistics_are_equal_on_1_and_4_devices(method):
     step_config = make_step_config(**{"method.name": method, "optimizer.rate_scaling": "none"})
     one, four = (take_steps(step_config, ROWS[:1], count) for count in (1, 4))
@@ -75,7 +81,7 @@ def test_grouped_batch_norm_is_equal_on_1_and_4_devices_and_differs_from_global(
     assert abs(whole["loss"] - one[1]["loss"]) > 1e-3
 
 
-@pytest.mark.parametrize("method", ["simclr", "boosted", "byol"])
+@pytest.mark.parametrize("method", slow_except(["simclr", "boosted", "byol"], "simclr"))
 def test_many_views_of_two_sizes_are_equal_on_1_and_4_devices(method):
     local = {"views.local.size": 4, "views.local.count": 2}
     step_config = make_step_config(
