@@ -12,9 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcl.models import Layers, ModelSettings, Network
+from jaxcl.models.network import Outputs
 from jaxcl.runtime.settings import Settings
-
-Outputs = dict[str, jax.Array]
 
 
 class Weights(NamedTuple):

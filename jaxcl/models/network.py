@@ -40,7 +40,7 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
 }
 
 
-type Outputs = dict[str, jax.Array]
+Outputs = dict[str, jax.Array]
 
 
 class Network(nn.Module):
